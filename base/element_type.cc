@@ -17,7 +17,7 @@ constexpr std::array<Traits, kElementTypeCount> kTraits = {{
     {"f6E3M2FN", 6},      {"f8E3M4", 8}, {"f8E4M3", 8},     {"f8E4M3FN", 8},  {"f8E4M3FNUZ", 8},
     {"f8E4M3B11FNUZ", 8}, {"f8E5M2", 8}, {"f8E5M2FNUZ", 8}, {"f8E8M0FNU", 8}, {"bf16", 16},
     {"f16", 16},          {"f32", 32},   {"f64", 64},       {"c64", 64},      {"c128", 128},
-    {"token", 0},
+    {"token", 0},         {"f8E5M3FNU", 8},
 }};
 
 }  // namespace

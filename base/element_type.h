@@ -44,8 +44,9 @@ enum class ElementType : uint8_t {
   kC64,
   kC128,
   kToken,  // Orders side effects and holds no data.
+  kF8E5M3FNU,
 };
-inline constexpr int kElementTypeCount = static_cast<int>(ElementType::kToken) + 1;
+inline constexpr int kElementTypeCount = static_cast<int>(ElementType::kF8E5M3FNU) + 1;
 
 // The short name used in messages: "f32", "s8", "pred".
 TILERUN_API std::string_view Name(ElementType type);
@@ -61,7 +62,8 @@ constexpr bool IsUnsigned(ElementType type) {
 }
 constexpr bool IsInteger(ElementType type) { return IsSigned(type) || IsUnsigned(type); }
 constexpr bool IsFloat(ElementType type) {
-  return type >= ElementType::kF4E2M1FN && type <= ElementType::kF64;
+  return (type >= ElementType::kF4E2M1FN && type <= ElementType::kF64) ||
+         type == ElementType::kF8E5M3FNU;
 }
 constexpr bool IsComplex(ElementType type) {
   return type == ElementType::kC64 || type == ElementType::kC128;

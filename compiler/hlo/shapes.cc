@@ -67,7 +67,8 @@ constexpr TypeRow kTypes[] = {
     {35, kF6E3M2FN, BytesOf<&L::f6e3m2fns>},
     {36, kF6E2M3FN, BytesOf<&L::f6e2m3fns>},
 };
-static_assert(std::size(kTypes) == kElementTypeCount);
+// The senders of HLO have no f8E5M3FNU.
+static_assert(std::size(kTypes) == kElementTypeCount - 1);
 
 const TypeRow& RowOf(const wire::Shape& shape) {
   const auto* row = std::ranges::find(kTypes, shape.element_type(), &TypeRow::number);

@@ -11,25 +11,42 @@ namespace tilerun::ir {
 // Operands and the result have the same dimensions, and each element is computed alone.
 #define TILERUN_ELEMENTWISE_OPS(X)                   \
   X(kAbs, "abs")                                     \
+  X(kAcos, "acos")                                   \
+  X(kAcosh, "acosh")                                 \
   X(kAdd, "add")                                     \
   X(kAnd, "and")                                     \
+  X(kAsin, "asin")                                   \
+  X(kAsinh, "asinh")                                 \
+  X(kAtan, "atan")                                   \
   X(kAtan2, "atan2")                                 \
+  X(kAtanh, "atanh")                                 \
+  X(kBesselI0e, "bessel_i0e")                        \
+  X(kBesselI1e, "bessel_i1e")                        \
   X(kCbrt, "cbrt")                                   \
   X(kCeil, "ceil")                                   \
   X(kCompare, "compare")                             \
   X(kComplex, "complex")                             \
   X(kConvert, "convert")                             \
+  X(kCosh, "cosh")                                   \
   X(kCosine, "cosine")                               \
   X(kCountLeadingZeros, "count_leading_zeros")       \
+  X(kDigamma, "digamma")                             \
   X(kDivide, "divide")                               \
+  X(kErf, "erf")                                     \
+  X(kErfc, "erfc")                                   \
+  X(kErfInv, "erf_inv")                              \
+  X(kExp2, "exp2")                                   \
   X(kExponential, "exponential")                     \
   X(kExponentialMinusOne, "exponential_minus_one")   \
   X(kFloor, "floor")                                 \
+  X(kFma, "fma")                                     \
   X(kImag, "imag")                                   \
   X(kIsFinite, "is_finite")                          \
+  X(kLgamma, "lgamma")                               \
   X(kLog, "log")                                     \
-  X(kLogPlusOne, "log_plus_one")                     \
+  X(kLog2, "log2")                                   \
   X(kLogistic, "logistic")                           \
+  X(kLogPlusOne, "log_plus_one")                     \
   X(kMaximum, "maximum")                             \
   X(kMinimum, "minimum")                             \
   X(kMultiply, "multiply")                           \
@@ -50,6 +67,7 @@ namespace tilerun::ir {
   X(kShiftRightLogical, "shift_right_logical")       \
   X(kSign, "sign")                                   \
   X(kSine, "sine")                                   \
+  X(kSinh, "sinh")                                   \
   X(kSqrt, "sqrt")                                   \
   X(kSubtract, "subtract")                           \
   X(kTan, "tan")                                     \

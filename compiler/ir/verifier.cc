@@ -65,6 +65,7 @@ Signature ElementwiseSignature(Opcode opcode) {
               .integers = {Attr::kComparisonDirection, Attr::kTotalOrder}};
     case kReducePrecision:
       return {.rule = rules::Elementwise, .integers = {Attr::kExponentBits, Attr::kMantissaBits}};
+    case kFma:
     case kSelect:
       return {.rule = rules::Elementwise, .operands = {3}};
     default:

@@ -23,7 +23,7 @@ constexpr std::array kPjrtTypes = {
     PJRT_Buffer_Type_F8E5M2,   PJRT_Buffer_Type_F8E5M2FNUZ, PJRT_Buffer_Type_F8E8M0FNU,
     PJRT_Buffer_Type_BF16,     PJRT_Buffer_Type_F16,        PJRT_Buffer_Type_F32,
     PJRT_Buffer_Type_F64,      PJRT_Buffer_Type_C64,        PJRT_Buffer_Type_C128,
-    PJRT_Buffer_Type_TOKEN,
+    PJRT_Buffer_Type_TOKEN,    PJRT_Buffer_Type_INVALID,
 };
 static_assert(kPjrtTypes.size() == kElementTypeCount);
 
