@@ -8,7 +8,8 @@
 
 namespace tilerun::ir {
 
-// Operands and the result have the same dimensions, and each element is computed alone.
+// Operands and the result have the same dimensions, and each element is computed alone. Those that
+// StableHLO lacks are CHLO's or JAX's functions of the same names.
 #define TILERUN_ELEMENTWISE_OPS(X)                   \
   X(kAbs, "abs")                                     \
   X(kAcos, "acos")                                   \
@@ -89,6 +90,8 @@ namespace tilerun::ir {
 //   fusion      Its region, run on its operands, as one kernel. If it has block_count, the
 //               region holds fusions, which take turns on that many blocks of rows.
 //   dot_general One that a library runs may have a permutation, which transposes its result.
+//   reduce      A sum that stands for a dot_general has fuses_products. The multiply that gives
+//               its operand then need not round.
 //   undefined   An array whose contents nobody reads before they are overwritten.
 #define TILERUN_OTHER_OPS(X)                      \
   X(kAfterAll, "after_all")                       \
@@ -181,6 +184,7 @@ namespace tilerun::ir {
   X(kFfiCall, "ffi_call")                                             \
   X(kFftLength, "fft_length")                                         \
   X(kFftType, "fft_type")                                             \
+  X(kFusesProducts, "fuses_products")                                 \
   X(kGroupId, "group_id")                                             \
   X(kGroupSize, "group_size")                                         \
   X(kHasSideEffect, "has_side_effect")                                \
