@@ -9,6 +9,7 @@
 #include "compiler/codegen/conversions.h"
 #include "compiler/codegen/lanes.h"
 #include "compiler/codegen/routine_emitter.h"
+#include "compiler/ir/threshold.h"
 
 namespace tilerun::codegen {
 namespace {
@@ -107,7 +108,7 @@ class LoopEmitter {
 
   void EmitSteps(const plan::Steps& steps) {
     // LLVM's time grows with the square of a block's length, and it cannot merge across a poll.
-    constexpr size_t kLongBlock = 600;
+    constexpr ir::Threshold<size_t> kLongBlock(600, /*least=*/20);
     for (const Step& step : steps) {
       if (b_.GetInsertBlock()->size() > kLongBlock) LeaveIfCancelled();
       EmitStep(step);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/ir/threshold.h"
+
 namespace tilerun::codegen {
 namespace {
 
@@ -9,10 +11,10 @@ using plan::BufferId;
 using plan::Step;
 
 // Past these, a call costs little beside the work, and lets identical kernels share their code.
-constexpr double kMaxInlineCycles = 1500;
-constexpr int64_t kMaxInlineBytes = 64 << 10;
+constexpr ir::Threshold<double> kMaxInlineCycles(1500);
+constexpr ir::Threshold<int64_t> kMaxInlineBytes(64 << 10);
 // LLVM's time grows faster than a function's size.
-constexpr double kMaxInlineNodes = 6000;
+constexpr ir::Threshold<double> kMaxInlineNodes(6000, /*least=*/50);
 constexpr int64_t kMaxLocalBytes = 128;
 
 }  // namespace

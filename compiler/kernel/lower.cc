@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/ir/dims.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/kernel/element_builder.h"
 #include "compiler/kernel/graph_builder.h"
 #include "compiler/kernel/index_maps.h"
@@ -24,8 +25,8 @@ constexpr int kMaxSplitRounds = 8;
 // Into how many strips of whole cache lines threads should cut the last dimension of a scatter's
 // windows. Each strip reads all the starts again, and pulls its part of the operand to its core.
 int64_t StripCount(const WindowMap& map, const Shape& updates) {
-  constexpr int64_t kLeastBytes = 256 << 10;
-  constexpr int64_t kLineBytes = 64;
+  constexpr ir::Threshold<int64_t> kLeastBytes(256 << 10);
+  constexpr ir::Threshold<int64_t> kLineBytes(64, /*least=*/8);
   constexpr int64_t kMostStrips = 4;
   if (updates.byte_size() < kLeastBytes ||
       updates.element_count() / kMostStrips < Product(map.operand_dims) ||

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/arithmetic.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/kernel/cost_model.h"
 #include "compiler/kernel/tile_search.h"
 
@@ -16,7 +17,7 @@ namespace {
 constexpr int64_t kMaxUnrolledTrips = 8;
 constexpr double kUnrollBudget = 80;  // Instructions.
 constexpr int64_t kMaxCopiesFromCuts = 16;
-constexpr double kCyclesPerTask = 12'000;
+constexpr ir::Threshold<double> kCyclesPerTask(12'000);
 constexpr int64_t kMaxTasks = 256;
 
 // What `index` is wherever no clamp inside it has an effect.

@@ -3,6 +3,7 @@
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/in_place.h"
@@ -19,9 +20,9 @@ using plan::BaseOf;
 using plan::HomeOf;
 
 // A smaller copy costs less than the code to avoid it.
-constexpr int64_t kLeastBytes = 32 << 10;
+constexpr ir::Threshold<int64_t> kLeastBytes(32 << 10);
 constexpr size_t kMostOps = 64;
-constexpr int64_t kLeastTrips = 4;
+constexpr ir::Threshold<int64_t> kLeastTrips(4, /*least=*/2);
 
 // Whether a carry's next value cannot be made in its memory, and two trips would bring it back.
 bool IsCopiedOnEachTrip(const ir::Block& body, size_t carry) {

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/same_work.h"
 #include "config/options.pb.h"
@@ -23,7 +24,7 @@ constexpr int64_t kMaxDistance = 4096;
 // Merging gathers, or scatters, keeps all their large sides alive at once. That may add this share
 // of the program's arguments, or else these few bytes.
 constexpr int64_t kGrowthShare = 8;
-constexpr int64_t kFreeGrowthBytes = 1024;
+constexpr ir::Threshold<int64_t> kFreeGrowthBytes(1024);
 
 bool TakesManyOperands(const Op& op) {
   return op.opcode == Opcode::kAllGather || op.opcode == Opcode::kAllReduce ||
@@ -120,7 +121,7 @@ void CombineCollectives(ir::Block& main, const config::Options& options) {
   int64_t arguments = 0;
   for (const auto& argument : main.arguments) arguments += argument->shape.byte_size();
   const Size limit = {.bytes = options.collectives().combine_bytes(),
-                      .growth = std::max(arguments / kGrowthShare, kFreeGrowthBytes)};
+                      .growth = std::max<int64_t>(arguments / kGrowthShare, kFreeGrowthBytes)};
   ir::ForEachArrayBlock(main, [&](ir::Block& block) { Combine(block, limit); });
 }
 

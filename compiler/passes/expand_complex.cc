@@ -5,6 +5,7 @@
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dot.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/kernel/scalar_op.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/engines.h"
@@ -20,7 +21,7 @@ using ir::Value;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // Four real products read their operands twice, which costs more than it saves on longer sums.
-constexpr int64_t kLongestExpandedSum = 16;
+constexpr ir::Threshold<int64_t> kLongestExpandedSum(16, /*least=*/4);
 
 struct Parts {
   Value* re;

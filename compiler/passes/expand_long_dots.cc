@@ -1,6 +1,7 @@
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/engines.h"
 
@@ -11,8 +12,8 @@ using ir::Op;
 using ir::Opcode;
 using ir::Value;
 
-constexpr int64_t kLeastLength = 256;
-constexpr int64_t kLeastElements = 32 << 10;
+constexpr ir::Threshold<int64_t> kLeastLength(256, /*least=*/4);
+constexpr ir::Threshold<int64_t> kLeastElements(32 << 10);
 
 ir::Replacement Expand(Op& op, ir::Builder& b) {
   if (op.opcode != Opcode::kDotGeneral || !plan::IsGenerated(op)) return {};

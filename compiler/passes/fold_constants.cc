@@ -4,6 +4,7 @@
 #include "compiler/eval/evaluator.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/passes/passes.h"
 
 namespace tilerun::passes {
@@ -14,7 +15,7 @@ using ir::Opcode;
 using ir::Value;
 
 // Larger values are quicker to compute in a kernel than to fold and keep.
-constexpr int64_t kMaxElements = 4096;
+constexpr ir::Threshold<int64_t> kMaxElements(4096);
 
 bool IsSmall(const Value* value) {
   return value->shape.element_count() <= kMaxElements && value->shape.type != ElementType::kToken;

@@ -8,6 +8,7 @@
 #include "absl/hash/hash.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/passes/free_ops.h"
 #include "compiler/plan/cost.h"
@@ -26,7 +27,7 @@ using plan::Elements;
 constexpr int kNever = std::numeric_limits<int>::max();
 
 // LLVM's time grows faster than a kernel's size.
-constexpr size_t kMaxOpsInGroup = 320;
+constexpr ir::Threshold<size_t> kMaxOpsInGroup(320, /*least=*/24);
 constexpr int kMaxReductionsInGroup = 8;
 constexpr size_t kMaxResultsInGroup = 8;
 // How many copies of an op's code may be made, and how long a chain of such ops may be.
@@ -35,11 +36,11 @@ constexpr int kMaxCopiedChain = 4;
 // Free ops are copied for every user, and lowered by recursion, so a chain of them must end too.
 constexpr int kMaxFreeChain = 32;
 // Smaller arrays stay in the nearest cache, so keeping them costs less than code to recompute them.
-constexpr double kCachedElements = 2048;
+constexpr ir::Threshold<double> kCachedElements(2048);
 // A reduction of more elements needs a kernel that threads can share.
-constexpr double kSerialElements = 16 << 10;
-constexpr double kParallelResults = 32;
-constexpr double kShortReduction = 16;
+constexpr ir::Threshold<double> kSerialElements(16 << 10);
+constexpr ir::Threshold<double> kParallelResults(32, /*least=*/4);
+constexpr ir::Threshold<double> kShortReduction(16, /*least=*/2);
 constexpr int64_t kLeastVectorWindow = 4;
 
 // One way in which a group reads a value.

@@ -5,6 +5,7 @@
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/elementwise_calls.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/passes/free_ops.h"
 #include "compiler/passes/passes.h"
 
@@ -17,7 +18,7 @@ using ir::Value;
 using ir::Values;
 
 // A hoisted value is alive for the whole loop, so it may outgrow its sources only this far.
-constexpr int64_t kMaxGrowthBytes = 64 << 10;
+constexpr ir::Threshold<int64_t> kMaxGrowthBytes(64 << 10);
 
 // A value of a loop's region that is the same on every trip.
 struct Invariant {

@@ -1,6 +1,7 @@
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/engines.h"
 
@@ -13,13 +14,13 @@ using ir::Opcode;
 using ir::Value;
 
 // The library reads rows of this length where they lie.
-constexpr int64_t kPanelBytes = 256;
+constexpr ir::Threshold<int64_t> kPanelBytes(256, /*least=*/16);
 // With more rows, packing is a small part of the product.
 constexpr int64_t kMostRows = 32;
 // Smaller weights are packed from the cache; a copy of larger ones would cost too much memory.
-constexpr int64_t kLeastBytes = 128 << 10;
-constexpr int64_t kMostBytes = 4 << 20;
-constexpr int64_t kLeastTrips = 8;
+constexpr ir::Threshold<int64_t> kLeastBytes(128 << 10);
+constexpr ir::Threshold<int64_t> kMostBytes(4 << 20);
+constexpr ir::Threshold<int64_t> kLeastTrips(8, /*least=*/2);
 
 Value* Pack(const Op& loop, const Op& dot, ir::Builder& b) {
   Value* weights = dot.operands[1];

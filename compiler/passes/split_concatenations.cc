@@ -1,13 +1,14 @@
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/passes/passes.h"
 
 namespace tilerun::passes {
 namespace {
 
-constexpr size_t kMaxFusedParts = 4;
+constexpr ir::Threshold<size_t> kMaxFusedParts(4, /*least=*/2);
 // A tiny array is built in registers, where selecting among many parts costs little.
-constexpr int64_t kTinyElements = 32;
+constexpr ir::Threshold<int64_t> kTinyElements(32);
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include "compiler/ir/constants.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/passes/passes.h"
 
@@ -16,13 +17,13 @@ using ir::Opcode;
 using ir::Value;
 using ir::Values;
 
-constexpr int64_t kLeastElements = 32 << 10;
-constexpr int64_t kElementsPerPart = 8 << 10;
+constexpr ir::Threshold<int64_t> kLeastElements(32 << 10, /*least=*/8);
+constexpr ir::Threshold<int64_t> kElementsPerPart(8 << 10, /*least=*/2);
 // With this many results, threads can share the results instead.
-constexpr int64_t kEnoughResults = 16;
+constexpr ir::Threshold<int64_t> kEnoughResults(16, /*least=*/4);
 // Along an outer dimension, each lane sums a whole part alone.
-constexpr int64_t kLeastRowsPerPart = 64;
-constexpr int64_t kMostRowsPerPart = 1024;
+constexpr ir::Threshold<int64_t> kLeastRowsPerPart(64, /*least=*/2);
+constexpr ir::Threshold<int64_t> kMostRowsPerPart(1024, /*least=*/4);
 
 // Each part starts from the init. StableHLO allows that, but users expect a sum to count it once.
 bool MayRepeatInit(const Op& op) {
@@ -40,7 +41,8 @@ int64_t WantedParts(const Op& op) {
   int64_t innermost = input.rank() - 1;
   while (input.dims[innermost] == 1) --innermost;
   if (!ir::Contains(op.Ints(Attr::kDimensions), innermost)) {
-    return length / std::clamp(kElementsPerPart / results, kLeastRowsPerPart, kMostRowsPerPart);
+    return length /
+           std::clamp<int64_t>(kElementsPerPart / results, kLeastRowsPerPart, kMostRowsPerPart);
   }
   const bool wanted = results < kEnoughResults || length > 8 * kElementsPerPart;
   return wanted ? length / kElementsPerPart : 1;

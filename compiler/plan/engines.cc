@@ -4,6 +4,7 @@
 
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dot.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/plan/cost.h"
 
@@ -14,11 +15,11 @@ using ir::Attr;
 using ir::Opcode;
 
 // Below these sizes of one matrix product, packing its operands costs more than it saves.
-constexpr int64_t kLeastLibrarySide = 5;
-constexpr double kLeastLibraryProducts = 48 * 48 * 48;
+constexpr ir::Threshold<int64_t> kLeastLibrarySide(5, /*least=*/2);
+constexpr ir::Threshold<double> kLeastLibraryProducts(48 * 48 * 48);
 
 constexpr int kMaxTinyOps = 6;
-constexpr double kMaxTinyWork = 8192;
+constexpr ir::Threshold<double> kMaxTinyWork(8192);
 
 bool HasOneBlasType(const ir::Op& op) {
   const ElementType type = op.shape().type;

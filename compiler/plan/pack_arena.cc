@@ -7,6 +7,7 @@
 
 #include "base/aligned_bytes.h"
 #include "base/arithmetic.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/plan/heap.h"
 #include "compiler/plan/timeline.h"
 
@@ -25,7 +26,7 @@ bool CanFollow(const Plan& plan, const Timeline& timeline, BufferId previous, Bu
                                CanOverwrite(*timeline.moments()[birth], previous, next));
 }
 
-constexpr int64_t kLeastLodgedBytes = 16 << 10;
+constexpr ir::Threshold<int64_t> kLeastLodgedBytes(16 << 10);
 
 // The memory of a result, for as long as nothing else is in it.
 struct Vacancy {

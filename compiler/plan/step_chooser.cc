@@ -4,6 +4,7 @@
 #include "compiler/eval/evaluator.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/serialize.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/plan/cost.h"
 #include "compiler/plan/engines.h"
@@ -17,7 +18,7 @@ using Kind = Step::Kind;
 // What a kernel in a loop is tuned for, so that loops of any length share their kernels.
 constexpr double kTypicalTrips = 100;
 // Among larger kernels, one that touches so little is not worth a function of its own.
-constexpr double kMaxEvaluatedBytes = 256;
+constexpr ir::Threshold<double> kMaxEvaluatedBytes(256);
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/plan/engines.h"
 #include "compiler/schedule/memory_graph.h"
 #include "compiler/schedule/schedule.h"
@@ -11,7 +12,7 @@ namespace tilerun::schedule {
 namespace {
 
 // Less than this is not worth a kernel of its own.
-constexpr int64_t kLeastSavedBytes = 4 << 10;
+constexpr ir::Threshold<int64_t> kLeastSavedBytes(4 << 10);
 
 // The ops that free more memory than they take, if an op that never fuses runs before their user.
 absl::flat_hash_set<const ir::Op*> OpsToPin(const MemoryGraph& graph) {
