@@ -9,6 +9,7 @@
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/kernel/rows.h"
 #include "compiler/passes/passes.h"
@@ -25,13 +26,13 @@ using plan::BaseOf;
 using OwnedOp = std::unique_ptr<Op>;
 
 // Smaller arrays stay in the cache from one kernel to the next anyway.
-constexpr int64_t kLeastSharedBytes = 64 << 10;
+constexpr ir::Threshold<int64_t> kLeastSharedBytes(64 << 10);
 // What one block of all the arrays should take, and the most that it may. Inner arrays are on the
 // stack.
-constexpr double kIdealBlockBytes = 96 << 10;
-constexpr int64_t kMaxBlockBytes = 640 << 10;
-constexpr int64_t kLeastBlockBytes = 2 << 10;
-constexpr int64_t kLeastBlocks = 8;             // For threads to share.
+constexpr ir::Threshold<double> kIdealBlockBytes(96 << 10);
+constexpr ir::Threshold<int64_t> kMaxBlockBytes(640 << 10);
+constexpr ir::Threshold<int64_t> kLeastBlockBytes(2 << 10);
+constexpr ir::Threshold<int64_t> kLeastBlocks(8, /*least=*/2);  // For threads to share.
 constexpr int64_t kMaxRows = int64_t{1} << 40;  // BlockCount looks at their divisors.
 constexpr size_t kMaxStages = 16;
 constexpr size_t kMaxSkippedOps = 32;
@@ -64,19 +65,24 @@ class Band {
       if (rows[i] >= kLeastBlocks) touched_.insert(BaseOf(values[i]));
     }
     for (const auto& result : op->results) produced_.insert(result.get());
-    stages_.push_back(std::move(op));
+    stages_.push_back(op.get());
+    ops_.push_back(std::move(op));
   }
+
+  // Of a stage's result. A later stage may read it, so it must keep its place among them.
+  void AddReshape(OwnedOp op) { ops_.push_back(std::move(op)); }
 
   bool IsWorthFusing() const {
     return totals_.shared_bytes >= kLeastSharedBytes &&
            totals_.bytes / BlockCount() >= kLeastBlockBytes;
   }
-  std::vector<OwnedOp>& stages() { return stages_; }
+  const std::vector<const Op*>& stages() const { return stages_; }
+  std::vector<OwnedOp> TakeOps() { return std::move(ops_); }
 
   // The divisor of the rows nearest to the ideal, favouring blocks whose rows fill whole vectors.
   int64_t BlockCount() const {
-    const double ideal =
-        std::max<double>(static_cast<double>(totals_.bytes) / kIdealBlockBytes, kLeastBlocks);
+    const double ideal = std::max(static_cast<double>(totals_.bytes) / kIdealBlockBytes,
+                                  static_cast<double>(kLeastBlocks));
     int64_t best = totals_.rows;
     double least = std::numeric_limits<double>::infinity();
     for (int64_t divisor = 1; divisor * divisor <= totals_.rows; ++divisor) {
@@ -113,7 +119,8 @@ class Band {
   }
 
   Totals totals_;
-  std::vector<OwnedOp> stages_;
+  std::vector<OwnedOp> ops_;  // The stages and the reshapes, in order.
+  std::vector<const Op*> stages_;
   absl::flat_hash_set<const Value*> produced_;
   absl::flat_hash_set<const Value*> touched_;  // Read or written by rows.
 };
@@ -147,6 +154,10 @@ class RowFuser {
       if (!band.empty() && is_fence) break;
       OwnedOp op = std::move(pending_.front());
       pending_.pop_front();
+      if (op->opcode == Opcode::kReshape && band.Feeds(*op)) {
+        band.AddReshape(std::move(op));
+        continue;
+      }
       const bool waits = std::ranges::any_of(
           op->operands, [&](const Value* x) { return is_later.contains(BaseOf(x)->producer); });
       const Dims& rows = RowCounts(*op);
@@ -181,10 +192,14 @@ class RowFuser {
   }
 
   void Emit(Band& band) {
-    if (!band.IsWorthFusing()) {
-      for (OwnedOp& op : band.stages()) block_.ops.push_back(std::move(op));
-      return;
+    const bool fuses = band.IsWorthFusing();
+    if (fuses) AddFusionOf(band);
+    for (OwnedOp& op : band.TakeOps()) {
+      (fuses && op->opcode == Opcode::kFusion ? retired_ : block_.ops).push_back(std::move(op));
     }
+  }
+
+  void AddFusionOf(const Band& band) {
     Op& fusion =
         *ir::Builder(block_, band.stages().back()->location)
              .Create(Opcode::kFusion, {}, {}, {{ir::Attr::kBlockCount, band.BlockCount()}});
@@ -192,7 +207,7 @@ class RowFuser {
     ir::Builder b(region);
     absl::flat_hash_map<const Value*, Value*> inside;
     absl::flat_hash_map<const Value*, int> inner_uses;
-    for (const OwnedOp& stage : band.stages()) {
+    for (const Op* stage : band.stages()) {
       ir::Values operands;
       for (Value* operand : stage->operands) {
         Value* base = BaseOf(operand);
@@ -206,13 +221,12 @@ class RowFuser {
       const Op* copy = b.Clone(*stage, std::move(operands));
       for (const auto& result : stage->results) inside[result.get()] = copy->result(result->index);
     }
-    for (OwnedOp& stage : band.stages()) {
+    for (const Op* stage : band.stages()) {
       for (const auto& result : stage->results) {
         if (inner_uses[result.get()] == uses_[result.get()]) continue;
         region.results.push_back(inside[result.get()]);
         moved_[result.get()] = fusion.AddResult(result->shape);
       }
-      retired_.push_back(std::move(stage));
     }
   }
 

@@ -192,6 +192,34 @@ def test_complex_arrays_are_indexed_and_multiplied_in_generated_code(device, fn)
         jax.tree.map(np.testing.assert_array_equal, got, jax.jit(fn)(z, rows))
 
 
+def strongest_column(z, i):
+    return jnp.angle(z[:, jnp.argmax(abs(z).sum(0))])
+
+
+def recur_over_columns(z, i):
+    return lax.fori_loop(1, 4, lambda j, z: z.at[:, j].set(z[:, j - 1] * 1j + z[:, i]), z)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda z, i: z[:, i] * 2,
+        lambda z, i: (z * 1j).reshape(-1, 8, 16)[:, i].conj(),
+        lambda z, i: z[:, i, None] * z + z.real[:, i],
+        lambda z, i: jnp.cumsum(z.real, 1).reshape(-1, 2, 64).view(z.dtype)[:, i] * 2,
+        strongest_column,
+        recur_over_columns,
+    ],
+)
+def test_kernels_on_the_same_rows_may_read_each_other_through_reshapes(device, fn, dtype):
+    z = np.random.default_rng(0).integers(-2, 3, (128, 128, 2)) @ [1, 1j]
+    with jax.enable_x64():
+        got = jax.jit(fn)(z.astype(dtype), 1)
+        with jax.default_device(jax.devices("cpu")[0]):
+            np.testing.assert_allclose(got, jax.jit(fn)(z.astype(dtype), 1), rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     "spec", ["ik,kj->ij", "ki,kj->ij", "jk,ki->ji", "kj,ik->ji", "bik,kbj->bij"]
 )
