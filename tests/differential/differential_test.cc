@@ -14,6 +14,7 @@
 #include "compiler/eval/convert.h"
 #include "compiler/eval/evaluator.h"
 #include "compiler/ir/printer.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/ir/verifier.h"
 #include "driver/builtin_platforms.h"
 #include "driver/executor/platform.h"
@@ -25,8 +26,6 @@
 
 namespace tilerun::test {
 namespace {
-
-constexpr const char* kUsualSeeds = "0-199";
 
 template <typename T>
 std::vector<T> ValuesAs(ElementType type, const Literal& literal) {
@@ -133,8 +132,8 @@ void ReportCrash(int signal) {
   std::raise(signal);
 }
 
-TEST(DifferentialTest, CompiledProgramsAgreeWithTheEvaluator) {
-  ASSERT_OK_AND_ASSIGN(const auto seeds, test::Seeds(kUsualSeeds));
+void CheckSeeds(const char* usual_seeds, Sizes sizes) {
+  ASSERT_OK_AND_ASSIGN(const auto seeds, test::Seeds(usual_seeds));
 
   RegisterBuiltinPlatforms();
   ASSERT_OK_AND_ASSIGN(const Platform* platform, FindPlatform("tilecpu"));
@@ -144,7 +143,8 @@ TEST(DifferentialTest, CompiledProgramsAgreeWithTheEvaluator) {
 
   for (uint64_t seed = seeds.first; seed <= seeds.second; ++seed) {
     absl::SNPrintF(crash_note.data(), crash_note.size(), "crashed on seed %d\n", seed);
-    const TestProgram program = RandomProgram(seed);
+    const ir::ScaledThresholds scaled(sizes == Sizes::kSmall ? ThresholdDivisor(seed) : 1);
+    const TestProgram program = RandomProgram(seed, sizes);
     ASSERT_OK(ir::Verify(program.module.main)) << "seed " << seed;
     for (const config::Engine engine : {config::EVALUATOR, config::JIT, config::AUTO}) {
       const auto check = [&](const TestProgram& candidate) {
@@ -160,6 +160,10 @@ TEST(DifferentialTest, CompiledProgramsAgreeWithTheEvaluator) {
     }
   }
 }
+
+TEST(DifferentialTest, CompiledProgramsAgreeWithTheEvaluator) { CheckSeeds("0-199", Sizes::kAny); }
+
+TEST(DifferentialTest, TheyAgreeWithScaledThresholds) { CheckSeeds("200-349", Sizes::kSmall); }
 
 }  // namespace
 }  // namespace tilerun::test

@@ -99,8 +99,13 @@ void AddFloatOp(Scope& s, Value* x) {
 }
 
 void AddComplexOp(Scope& s, Value* x) {
-  if (s.random.Percent(50)) return AddSumOrProduct(s, x);
-  s.Keep(s.b.Unary(s.random.OneOf({kReal, kImag, kNegate}), x), s.Bound(x));
+  if (s.random.Percent(60)) return AddSumOrProduct(s, x);
+  if (s.random.Percent(30)) {
+    Value* re = s.b.Unary(kReal, x);
+    s.Keep(s.b.Binary(kComplex, re, s.b.Unary(kNegate, s.b.Unary(kImag, x))), s.Bound(x));
+  } else {
+    s.Keep(s.b.Unary(s.random.OneOf({kReal, kImag, kNegate}), x), s.Bound(x));
+  }
 }
 
 }  // namespace

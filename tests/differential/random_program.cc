@@ -12,6 +12,7 @@ namespace {
 
 using enum ElementType;
 using enum ir::Opcode;
+using ir::Attr;
 using ir::Value;
 using ir::Values;
 
@@ -55,6 +56,40 @@ Value* Successor(Scope& s, const ir::Block& region, Value* carry) {
                               : s.Like(carry->shape);
   if (choice >= 75) next = s.Keep(s.b.Binary(kAdd, next, carry), s.Bound(next) + s.Bound(carry));
   return s.Within(s.Bound(carry), next);
+}
+
+// As in a recurrent network or a stencil, each element of the state depends on others.
+void AddRecurrence(Scope& s) {
+  const Shape counter = {kS32};
+  const int64_t width = s.random.OneOf({8, 12, 16, 32});
+  const Shape shape = {s.random.OneOf({kF32, kF32, kF64, kC64}), {s.random.Between(2, 20), width}};
+  const Values operands = {s.b.Splat(counter, 0), s.Within(kSmallBound, s.Like(shape)),
+                           s.Within(kSmallBound, s.Like(shape.WithDims({width, width})))};
+  ir::Block condition;
+  ir::Builder b(condition);
+  for (const Value* operand : operands) condition.AddArgument(operand->shape);
+  Value* limit = b.Splat(counter, s.random.OneOf({2, 3, 4, 5}));
+  condition.results = {b.Compare(ir::Direction::kLt, condition.argument(0), limit)};
+
+  ir::Block body;
+  Scope inner(s, body);
+  Grow(s, operands, inner, body, /*is_loop=*/true);
+  Value* state = body.argument(1);
+  Value* next =
+      s.random.Percent(40)
+          ? inner.b.Binary(kAdd, state, inner.b.Reverse(state, {s.random.Below(2)}))
+          : inner.b.CreateOne(kDotGeneral, {state, body.argument(2)}, shape,
+                              {{Attr::kLhsBatchingDimensions, Dims{}},
+                               {Attr::kLhsContractingDimensions, Dims{1}},
+                               {Attr::kRhsBatchingDimensions, Dims{}},
+                               {Attr::kRhsContractingDimensions, Dims{s.random.Below(2)}}});
+  body.results = {inner.b.Binary(kAdd, body.argument(0), inner.b.Splat(counter, 1)),
+                  inner.Within(kSmallBound, next)};
+
+  ir::Op* op = s.b.Create(kWhile, operands, ir::ShapesOf(body.results));
+  op->regions.push_back(std::move(condition));
+  op->regions.push_back(std::move(body));
+  s.Keep(op->result(1), kSmallBound);
 }
 
 // Carry 0 counts the trips, and the last operand is their limit.
@@ -128,6 +163,7 @@ void AddAnyOp(Scope& s) {
       {1, AddSort},
       {4 * control_weight, AddWhile},
       {2 * control_weight, AddCase},
+      {2 * control_weight, AddRecurrence},
   };
   int total = 0;
   for (const Kind& kind : kinds) total += kind.weight;
@@ -138,11 +174,17 @@ void AddAnyOp(Scope& s) {
   }
 }
 
-TestProgram RandomProgram(uint64_t seed) {
+int ThresholdDivisor(uint64_t seed) { return 32 << (seed % 4 * 2); }
+
+TestProgram RandomProgram(uint64_t seed, Sizes sizes) {
   Random random(seed);
+  const int64_t max_elements =
+      sizes == Sizes::kSmall
+          ? random.OneOf({64, 200, 500, 500, 1500, 4000})
+          : random.OneOf({16, 64, 500, 500, 500, 4000, 4000, 4000, 60'000, 300'000});
   TestProgram program = {.module = {.name = "random"}};
   ir::Block& main = program.module.main;
-  Scope s(random, main, program.arguments);
+  Scope s(random, main, program.arguments, max_elements);
   for (int64_t count = random.Between(2, random.Percent(5) ? 80 : 20); count > 0; --count)
     AddAnyOp(s);
 

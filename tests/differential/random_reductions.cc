@@ -16,7 +16,7 @@ using ir::Values;
 Value* AsNumber(Scope& s, Value* x) {
   const ElementType type = x->shape.type;
   return IsComplex(type) || BitWidth(type) < 8 || ExactLimit(type) == 0
-             ? s.Convert(x, s.NumberType())
+             ? s.Convert(x, s.RealNumberType())
              : x;
 }
 
@@ -80,10 +80,11 @@ void AddFold(Scope& s, ir::Opcode opcode, Value* x, int64_t count, const Dims& r
   s.Keep(op->AddResult(second.input->shape.WithDims(result)), second.bound);
 }
 
-// Mostly a pred or a number.
+// Mostly a pred, or a number that has sums.
 Value* AnyFoldable(Scope& s) {
   Value* x = s.AnyArray();
-  return s.random.Percent(80) && x->shape.type != kPred ? AsNumber(s, x) : x;
+  const bool suits = x->shape.type == kPred || IsComplex(x->shape.type);
+  return s.random.Percent(80) && !suits ? AsNumber(s, x) : x;
 }
 
 void AddCumulative(Scope& s, Value* x) {
@@ -220,7 +221,7 @@ void AddSort(Scope& s) {
   Values operands;
   std::vector<double> bounds;
   for (int64_t count = key_count + s.random.Below(2); std::ssize(operands) < count;) {
-    Value* operand = operands.empty() ? x : s.Like(x->shape.WithType(s.NumberType()));
+    Value* operand = operands.empty() ? x : s.Like(x->shape.WithType(s.RealNumberType()));
     if (!total_order) operand = s.Within(ExactLimit(operand->shape.type), operand);
     bounds.push_back(s.Bound(operand));
     operands.push_back(total_order ? s.Canonical(operand) : operand);

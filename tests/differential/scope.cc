@@ -24,14 +24,15 @@ int64_t Volume(const Dims& dims) {
   return volume;
 }
 
-Scope::Scope(Random& random, ir::Block& block, std::vector<Literal>& arguments)
+Scope::Scope(Random& random, ir::Block& block, std::vector<Literal>& arguments,
+             int64_t max_elements)
     : random(random),
       b(block),
       block_(block),
       arguments_(&arguments),
-      max_elements_(random.OneOf({16, 64, 500, 500, 500, 4000, 4000, 4000, 60'000, 300'000})),
-      usual_type_(
-          random.OneOf({kF32, kF32, kF32, kF32, kS32, kS32, kF64, kBF16, kF16, kU8, kS64})) {}
+      max_elements_(max_elements),
+      usual_type_(random.OneOf(
+          {kF32, kF32, kF32, kF32, kS32, kS32, kF64, kBF16, kF16, kU8, kS64, kC64, kC64, kC128})) {}
 
 Scope::Scope(const Scope& outer, ir::Block& block)
     : random(outer.random),
@@ -67,7 +68,7 @@ ElementType Scope::IntegerType() {
 
 ElementType Scope::NumberType() {
   if (random.Percent(60)) return usual_type_;
-  return random.Percent(50) ? IntegerType() : random.OneOf({kF32, kF32, kF64, kF16, kBF16});
+  return random.Percent(50) ? IntegerType() : random.OneOf({kF32, kF32, kF64, kF16, kBF16, kC64});
 }
 
 Dims Scope::AnyDims(int64_t rank, int64_t max_elements) {
@@ -192,7 +193,11 @@ Value* Scope::Convert(Value* x, ElementType type) {
 Value* Scope::Within(double bound, Value* x) {
   if (!IsInexact(x->shape.type) || Bound(x) <= bound) return x;
   bound = std::floor(std::min(bound, kSmallBound));
-  if (Bound(x) != kUnbounded && IsFloat(x->shape.type) && random.Percent(50)) {
+  if (IsComplex(x->shape.type)) {
+    Value* re = Within(bound, b.Unary(kReal, x));
+    return Keep(b.Binary(kComplex, re, Within(bound, b.Unary(kImag, x))), bound);
+  }
+  if (Bound(x) != kUnbounded && random.Percent(50)) {
     Value* raised = b.Binary(kMaximum, x, b.Splat(x->shape, -bound));
     return Keep(b.Binary(kMinimum, raised, b.Splat(x->shape, bound)), bound);
   }

@@ -3,6 +3,7 @@
 // Floats stay comparable because each has a bound. A finite bound says that every element is a
 // whole number no larger than that, so sums and products are exact, however they are ordered or
 // fused, while their own bound fits the type. Floats without one meet only ops that round one way.
+// The bound of a complex number holds for each of its parts.
 #pragma once
 
 #include <cstdint>
@@ -29,7 +30,7 @@ int64_t Volume(const Dims& dims);
 class Scope {
  public:
   // The main block, which gains a parameter and an argument whenever it wants new data.
-  Scope(Random& random, ir::Block& block, std::vector<Literal>& arguments);
+  Scope(Random& random, ir::Block& block, std::vector<Literal>& arguments, int64_t max_elements);
   // A region inside `outer`.
   Scope(const Scope& outer, ir::Block& block);
 
@@ -43,8 +44,9 @@ class Scope {
 
   ElementType AnyType();
   ElementType IntegerType();
-  // An integer or a float in which sums can be exact.
+  // An integer, a float or a complex type in which sums can be exact.
   ElementType NumberType();
+  ElementType RealNumberType() { return RealType(NumberType()); }
   // Of at most `max_elements` elements.
   Dims AnyDims(int64_t rank, int64_t max_elements);
 
