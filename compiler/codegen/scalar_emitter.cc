@@ -107,6 +107,25 @@ Value* EmitExtremum(IRBuilderBase& b, bool greatest, Value* x, Value* y) {
   return b.CreateBitCast(b.CreateOr(b.CreateAnd(one, other), quiet_nan), x->getType());
 }
 
+// A narrow result is first rounded to odd in f32, so that narrowing it is like rounding once.
+Value* EmitFma(IRBuilderBase& b, ElementType type, llvm::ArrayRef<Value*> operands) {
+  const ElementType wide = ComputeType(type);
+  Value* x = EmitConvert(b, operands[0], type, wide);
+  Value* y = EmitConvert(b, operands[1], type, wide);
+  Value* z = EmitConvert(b, operands[2], type, wide);
+  Value* sum = b.CreateIntrinsic(Intrinsic::fma, {x->getType()}, {x, y, z});
+  if (wide == type) return sum;
+  Value* product = b.CreateFMul(x, y);  // Exact.
+  Value* kept = b.CreateFSub(sum, product);
+  Value* lost_of_product = b.CreateFSub(product, b.CreateFSub(sum, kept));
+  Value* lost = b.CreateFAdd(lost_of_product, b.CreateFSub(z, kept));
+  Value* bits = AsBits(b, sum);
+  Value* was_rounded_up = b.CreateLShr(b.CreateXor(bits, AsBits(b, lost)), 31);
+  Value* odd = b.CreateBitCast(b.CreateOr(b.CreateSub(bits, was_rounded_up), 1), x->getType());
+  Value* inexact = b.CreateFCmpONE(lost, ConstantFP::get(x->getType(), 0));
+  return EmitConvert(b, b.CreateSelect(inexact, odd, sum), wide, type);
+}
+
 Value* EmitFloatOp(IRBuilderBase& b, Opcode opcode, Value* x, Value* y) {
   const auto real = [&](double value) { return ConstantFP::get(x->getType(), value); };
   switch (opcode) {
@@ -275,6 +294,8 @@ Value* EmitScalarOp(IRBuilderBase& b, const ScalarOp& op, llvm::ArrayRef<Value*>
       return EmitCompare(b, op, x, y);
     case Opcode::kConvert:
       return EmitConvert(b, x, op.operand_type, op.type);
+    case Opcode::kFma:
+      return EmitFma(b, op.type, operands);
     case Opcode::kReducePrecision:
       return EmitReducePrecision(b, op, x);
     case Opcode::kBitcastConvert:

@@ -1,6 +1,7 @@
 #include "compiler/eval/elementwise.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "absl/strings/str_format.h"
@@ -35,6 +36,29 @@ Loop SelectLoopOfWidth(int width) {
   if (width == 2) return SelectLoop<uint16_t>;
   if (width == 4) return SelectLoop<uint32_t>;
   return width == 8 ? SelectLoop<uint64_t> : SelectLoop<std::complex<double>>;
+}
+
+// For operands that were narrower. It marks an inexact result in its last bit, so that narrowing
+// that is like rounding once.
+float FmaToOdd(float x, float y, float z) {
+  const float sum = std::fma(x, y, z);
+  const float product = x * y;  // Exact.
+  const float kept = sum - product;
+  const float lost = (product - (sum - kept)) + (z - kept);
+  if (!std::islessgreater(lost, 0)) return sum;
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(sum) - ((lost < 0) != (sum < 0))) | 1);
+}
+
+template <typename T, T (*Fma)(T, T, T)>
+void FmaLoop(LoopParameters, int64_t count, Inputs operands, std::byte* result) {
+  for (int64_t i = 0; i < count; ++i) {
+    As<T>(result)[i] = Fma(As<T>(operands[0])[i], As<T>(operands[1])[i], As<T>(operands[2])[i]);
+  }
+}
+
+Loop FmaLoopOfType(ElementType type) {
+  if (type == ElementType::kF64) return FmaLoop<double, ::fma>;
+  return type == ElementType::kF32 ? FmaLoop<float, ::fmaf> : FmaLoop<float, FmaToOdd>;
 }
 
 template <typename Relation>
@@ -113,6 +137,10 @@ ElementwiseKernel::ElementwiseKernel(const ir::Op& op)
     case Opcode::kSelect:
       loop_ = SelectLoopOfWidth(ByteWidth(result_type_));
       return;
+    case Opcode::kFma:
+      widens_ = parameters_.bits < 32;
+      loop_ = FmaLoopOfType(result_type_);
+      return;
     case Opcode::kReducePrecision: {
       widens_ = parameters_.bits <= 8;
       const ElementType type = widens_ ? ElementType::kF32 : operand_type_;
@@ -146,9 +174,9 @@ void ElementwiseKernel::RunWidened(int64_t count, Inputs operands, std::byte* re
   const ElementType wide_type = ComputeType(operand_type_);
   const int operand_width = ByteWidth(operand_type_);
   const int result_width = ByteWidth(result_type_);
-  Chunk wide[2];
+  Chunk wide[3];
   Chunk wide_result;
-  const std::byte* const wide_operands[] = {wide[0].bytes, wide[1].bytes};
+  const std::byte* const wide_operands[] = {wide[0].bytes, wide[1].bytes, wide[2].bytes};
   for (int64_t done = 0; done < count; done += kChunkElements) {
     const int64_t size = std::min(kChunkElements, count - done);
     for (size_t i = 0; i < operands.size(); ++i) {

@@ -43,6 +43,7 @@ bool IsDefinedOn(Opcode opcode, ElementType type) {
       return IsInteger(type) || IsFloat(type);
     case kCeil:
     case kFloor:
+    case kFma:
     case kIsFinite:
     case kReducePrecision:
     case kRoundNearestAfz:

@@ -75,6 +75,7 @@ double FusionBytes(const ir::Block& region) {
 
 // How often the op applies its first region, or if it has none, how many flops it does.
 double Applications(const Op& op) {
+  if (op.opcode == Opcode::kFma) return 2 * Elements(op.result());
   if (ir::IsElementwise(op.opcode)) return Elements(op.result());
   if (op.operands.empty()) return 0;
   const Dims& dims = op.operand_shape(0).dims;
