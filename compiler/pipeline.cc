@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "absl/strings/str_format.h"
+#include "compiler/codegen/backend.h"
 #include "compiler/dumper.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/verifier.h"
@@ -16,8 +17,9 @@ namespace {
 
 enum class When : uint8_t {
   kAlways,
-  kFolding,     // Unless an engine is forced.
-  kGenerating,  // Unless the evaluator runs everything.
+  kFolding,        // Unless an engine is forced.
+  kGenerating,     // Unless the evaluator runs everything.
+  kGeneratingFma,  // And the host has the instruction.
   kFastMath,
   kSavingMemory,  // With a scheduler, or with recomputation.
 };
@@ -40,6 +42,7 @@ constexpr Pass kPasses[] = {
     {"simplify-control-flow", passes::SimplifyControlFlow},
     {"find-scans", passes::FindScans},
     {"expand-select-and-scatter", passes::ExpandSelectAndScatter},
+    {"widen-sums", passes::WidenSums},
     {"relax-arithmetic", passes::RelaxArithmetic, When::kFastMath},
     {"expand-complex", passes::ExpandComplex, When::kGenerating},
     {"expand-row-scatters", passes::ExpandRowScatters, When::kGenerating},
@@ -51,7 +54,8 @@ constexpr Pass kPasses[] = {
     {"count-trips", passes::CountTrips},
     {"combine-collectives", passes::CombineCollectives},
     {"pack-loop-weights", passes::PackLoopWeights, When::kGenerating},
-    {"remove-barriers", passes::RemoveBarriers},
+    {"fuse-multiply-adds", passes::FuseMultiplyAdds, When::kGeneratingFma},
+    {"narrow-barriers", passes::NarrowBarriers},
     {"reorder", schedule::Reorder, When::kSavingMemory},
     {"recompute", schedule::Recompute, When::kSavingMemory},
     {"expand-long-dots", passes::ExpandLongDots, When::kGenerating},
@@ -64,7 +68,7 @@ constexpr Pass kPasses[] = {
     {"share-kernels", passes::ShareKernels, When::kGenerating},
     {"alternate-carries", passes::AlternateCarries, When::kGenerating},
     {"fuse-rows", passes::FuseRows, When::kGenerating},
-    {"remove-barriers", passes::RemoveBarriers, When::kSavingMemory},
+    {"remove-barriers", passes::RemoveBarriers},
     {"schedule", passes::Schedule, When::kGenerating},
 };
 
@@ -98,6 +102,8 @@ bool Applies(When when, const config::Options& options, const ir::Block& main) {
       return engine == config::AUTO;
     case When::kGenerating:
       return engine == config::JIT || (engine == config::AUTO && !plan::IsTiny(main));
+    case When::kGeneratingFma:
+      return codegen::HostHasFma() && Applies(When::kGenerating, options, main);
     case When::kFastMath:
       return options.fast_math();
     case When::kSavingMemory:

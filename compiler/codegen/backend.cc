@@ -80,6 +80,14 @@ kernel::VectorUnit HostVectorUnit() {
 #endif
 }
 
+bool HostHasFma() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("fma");
+#else
+  return true;
+#endif
+}
+
 absl::StatusOr<std::string> CompileModule(llvm::Module& module) {
   static auto* const machines = new MachinePool;
   TILERUN_ASSIGN_OR_RETURN(std::unique_ptr<llvm::TargetMachine> machine, machines->Take());

@@ -17,6 +17,9 @@ void InitializeLlvm();
 
 kernel::VectorUnit HostVectorUnit();
 
+// Whether fma is an instruction here, and not a call.
+bool HostHasFma();
+
 // Returns a relocatable object file.
 absl::StatusOr<std::string> CompileModule(llvm::Module& module);
 

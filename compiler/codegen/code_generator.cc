@@ -27,9 +27,9 @@ void EmitFunction(const Function& function, std::span<const int> allocations, bo
                   llvm::Module& module) {
   llvm::IRBuilder<> b(module.getContext());
   llvm::FastMathFlags flags;
-  flags.setAllowContract();
-  // Reassociation would break the range reductions in vector_math.cc, and LLVM's flags for NaNs and
-  // infinities would make an index computed from one undefined.
+  // Contraction would round two copies of one value differently. Reassociation would break the
+  // range reductions in vector_math.h, and LLVM's flags for NaNs and infinities would make an index
+  // computed from one undefined.
   flags.setNoSignedZeros(fast_math);
   b.setFastMathFlags(flags);
 

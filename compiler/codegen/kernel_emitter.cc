@@ -52,7 +52,10 @@ class KernelEmitter {
         emitted_(kernel.nodes.size()) {}
 
   void Run(StepRange steps) {
-    EmitLoops({kernel_.root(), {}, [] {}}, 0, steps);
+    const auto end_trip = [&] {
+      if (running_) running_->EndTrip();
+    };
+    EmitLoops({kernel_.root(), {}, [] {}, end_trip}, 0, steps);
   }
 
  private:
@@ -63,6 +66,7 @@ class KernelEmitter {
     const Nest& nest;
     std::span<const NodeId> needs;
     std::function<void()> emit;
+    std::function<void()> end_trip;  // After each trip of a loop that is not unrolled.
   };
 
   // Loops.
@@ -74,7 +78,9 @@ class KernelEmitter {
       return;
     }
     HoistInvariants(body);
-    if (&body.nest == &kernel_.root() && level + 1 == body.nest.variables.size()) StartScan();
+    const bool is_innermost_of_root =
+        &body.nest == &kernel_.root() && level + 1 == body.nest.variables.size();
+    if (is_innermost_of_root) StartScan();
 
     const VariableId id = body.nest.variables[level];
     const Dims boundaries = PartBoundaries(kernel_.variables[id]);
@@ -93,10 +99,13 @@ class KernelEmitter {
       } else if (end - first == 1) {
         emit_trip(nullptr, {});
       } else {
-        EmitCountedLoop(b_, b_.getInt64(first), b_.getInt64(end),
-                        [&](Value* trip) { emit_trip(trip, {}); });
+        EmitCountedLoop(b_, b_.getInt64(first), b_.getInt64(end), [&](Value* trip) {
+          emit_trip(trip, {});
+          body.end_trip();
+        });
       }
     }
+    if (is_innermost_of_root) running_.reset();
   }
 
   // Runs those of the trips [first, end) that hold some of `steps`, each with its share of them.
@@ -311,16 +320,26 @@ class KernelEmitter {
     const std::span<const NodeId> elements = operands.last(operands.size() / 2);
     const Layout outer = LayoutOf(id);
     VariableSet inside = kernel_.dependencies[id];
-    for (const VariableId variable : nest.variables) inside.set(variable);
+    int64_t steps = 1;
+    for (const VariableId variable : nest.variables) {
+      inside.set(variable);
+      steps *= kernel_.variables[variable].trips();
+    }
 
     LaneReduction reduction(b_, {nest.combiner, node.type},
                             ValuesIn(operands.first(elements.size()), outer), outer,
-                            ElementLayouts(kernel_.dependencies[id], nest));
+                            ElementLayouts(kernel_.dependencies[id], nest), steps);
+    const Node& element = kernel_.nodes[elements[0]];
+    const bool adds_products = nest.combiner == nullptr && element.kind == NodeKind::kCompute &&
+                               element.op.opcode == ir::Opcode::kMultiply &&
+                               (node.type == ElementType::kF32 || node.type == ElementType::kF64);
     const auto accumulate = [&] {
       const Layout layout = LayoutOf(inside);
-      reduction.Accumulate(ValuesIn(elements, layout), layout);
+      if (!adds_products) return reduction.Accumulate(ValuesIn(elements, layout), layout);
+      const LlvmValues factors = ValuesIn(element.operands, layout);
+      reduction.AddProduct(factors[0], factors[1], layout);
     };
-    EmitLoops({nest, elements, accumulate}, 0, {});
+    EmitLoops({nest, elements, accumulate, [&] { reduction.EndTrip(); }}, 0, {});
     return reduction.Finish();
   }
 
@@ -330,24 +349,25 @@ class KernelEmitter {
     const NodeId id = *std::ranges::find(kernel_.live, NodeKind::kScan,
                                          [&](NodeId live) { return kernel_.nodes[live].kind; });
     Value* init = ValueIn(kernel_.nodes[id].operands[0], LayoutOf(bound_));
-    running_ = NewSlot(b_, init->getType());
-    b_.CreateStore(init, running_);
+    running_.emplace(b_, Combiner{kernel_.root().combiner, kernel_.nodes[id].type},
+                     LlvmValues{init}, kernel_.variables[kernel_.root().variables.back()].trips());
   }
 
   Value* EmitScan(const Node& node, const Layout& layout) {
     Value* elements = ValueIn(node.operands[1], layout);
+    TILERUN_CHECK(running_.has_value());
     return ScanLanes(b_, {kernel_.root().combiner, node.type}, elements, layout,
-                     kernel_.root().variables.back(), running_);
+                     kernel_.root().variables.back(), *running_);
   }
 
   llvm::IRBuilderBase& b_;
   const kernel::Kernel& kernel_;
   llvm::ArrayRef<Value*> buffers_;
   VariableSet bound_;
-  std::vector<LaneIndex> bindings_;  // By variable; meaningful while it is bound.
-  std::vector<Emitted> emitted_;     // By node; cleared when the loop that it is in ends.
-  std::vector<NodeId> scope_;        // What `emitted_` holds, oldest first.
-  llvm::AllocaInst* running_ = nullptr;
+  std::vector<LaneIndex> bindings_;     // By variable; meaningful while it is bound.
+  std::vector<Emitted> emitted_;        // By node; cleared when the loop that it is in ends.
+  std::vector<NodeId> scope_;           // What `emitted_` holds, oldest first.
+  std::optional<RunningFold> running_;  // Within the loop of a scan.
 };
 
 }  // namespace

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "compiler/codegen/backend.h"
-#include "compiler/codegen/control_flow.h"
 #include "compiler/codegen/conversions.h"
 
 namespace tilerun::codegen {
@@ -28,39 +26,8 @@ Combiner LaneCombinerFor(const IRBuilderBase& b, const Combiner& combiner) {
 
 }  // namespace
 
-std::optional<ir::Opcode> Combiner::SoleOpcode() const {
-  return region == nullptr ? opcode : kernel::SoleBinaryOp(*region);
-}
-
-LlvmValues Combiner::Apply(IRBuilderBase& b, LlvmValues first, const LlvmValues& second) const {
-  first.append(second);
-  if (region == nullptr) return {EmitScalarOp(b, {opcode, type, type}, first)};
-  const int lanes = LaneCount(first[0]);
-  const int native = HostVectorUnit().bytes / ByteWidth(type);
-  if (region->ops.size() == 1 || lanes <= native || lanes % native != 0)
-    return EmitRegion(b, *region, first);
-
-  // One register at a time: LLVM packs wider masks into bytes and back, which doubles the latency.
-  std::vector<LlvmValues> pieces(second.size());
-  for (int start = 0; start < lanes; start += native) {
-    LlvmValues arguments;
-    for (Value* whole : first)
-      arguments.push_back(TakeLanes(b, whole, {{0, lanes}}, 0, start, native));
-    const LlvmValues results = EmitRegion(b, *region, arguments);
-    for (size_t i = 0; i < results.size(); ++i) pieces[i].push_back(results[i]);
-  }
-  LlvmValues results;
-  for (const LlvmValues& piece : pieces) results.push_back(Concatenate(b, piece));
-  return results;
-}
-
-Value* Combiner::Identity(IRBuilderBase& b) const {
-  const std::optional<ir::Opcode> sole = SoleOpcode();
-  return sole ? IdentityOf(b, *sole, type) : nullptr;
-}
-
 LaneReduction::LaneReduction(IRBuilderBase& b, Combiner combiner, LlvmValues inits, Layout outer,
-                             const std::vector<Layout>& element_layouts)
+                             const std::vector<Layout>& element_layouts, int64_t steps)
     : b_(b),
       combiner_(combiner),
       lane_combiner_(LaneCombinerFor(b, combiner)),
@@ -71,11 +38,9 @@ LaneReduction::LaneReduction(IRBuilderBase& b, Combiner combiner, LlvmValues ini
     unused_inits_ = std::exchange(inits, {Spread(b, identity, {}, outer_)});
   }
   for (const Layout& layout : element_layouts) {
-    Partial& partial = partials_.emplace_back(Partial{layout});
-    for (Value* init : inits) {
-      Value* start = Spread(b, init, outer_, layout);
-      b.CreateStore(start, partial.slots.emplace_back(NewSlot(b, start->getType())));
-    }
+    LlvmValues start;
+    for (Value* init : inits) start.push_back(Spread(b, init, outer_, layout));
+    partials_.push_back({layout, RunningFold(b, lane_combiner_, start, steps)});
   }
 }
 
@@ -99,19 +64,25 @@ LlvmValues LaneReduction::FromLanes(LlvmValues values) {
       b_.CreateBitCast(bits, bits->getType()->getWithNewType(RegisterType(b_, combiner_.type)))};
 }
 
-LlvmValues LaneReduction::Read(const Partial& partial) {
-  LlvmValues values;
-  for (llvm::AllocaInst* slot : partial.slots) {
-    values.push_back(b_.CreateLoad(slot->getAllocatedType(), slot));
-  }
-  return values;
+RunningFold& LaneReduction::FoldOf(const Layout& layout) {
+  const auto partial = std::ranges::find(partials_, layout, &Partial::layout);
+  TILERUN_CHECK(partial != partials_.end());
+  return partial->fold;
 }
 
 void LaneReduction::Accumulate(const LlvmValues& elements, const Layout& layout) {
-  const auto partial = std::ranges::find(partials_, layout, &Partial::layout);
-  TILERUN_CHECK(partial != partials_.end());
-  const LlvmValues combined = lane_combiner_.Apply(b_, Read(*partial), ToLanes(elements));
-  for (size_t i = 0; i < combined.size(); ++i) b_.CreateStore(combined[i], partial->slots[i]);
+  RunningFold& fold = FoldOf(layout);
+  fold.SetRecent(lane_combiner_.Apply(b_, fold.Recent(), ToLanes(elements)));
+}
+
+void LaneReduction::AddProduct(Value* x, Value* y, const Layout& layout) {
+  RunningFold& fold = FoldOf(layout);
+  fold.SetRecent(
+      {b_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {x->getType()}, {x, y, fold.Recent()[0]})});
+}
+
+void LaneReduction::EndTrip() {
+  for (Partial& partial : partials_) partial.fold.EndTrip();
 }
 
 // Halves the axis until one position is left.
@@ -138,7 +109,7 @@ LlvmValues LaneReduction::FoldAxis(LlvmValues values, Layout& layout, size_t axi
 LlvmValues LaneReduction::Finish() {
   LlvmValues total;
   for (const Partial& partial : partials_) {
-    LlvmValues values = Read(partial);
+    LlvmValues values = partial.fold.Total();
     Layout layout = partial.layout;
     for (size_t axis = 0; axis < layout.size(); ++axis) {
       if (std::ranges::count(outer_, layout[axis]) == 0) values = FoldAxis(values, layout, axis);
@@ -150,7 +121,7 @@ LlvmValues LaneReduction::Finish() {
 }
 
 Value* ScanLanes(IRBuilderBase& b, Combiner combiner, Value* elements, const Layout& layout,
-                 kernel::VariableId variable, llvm::AllocaInst* running) {
+                 kernel::VariableId variable, RunningFold& running) {
   const std::vector<int> positions = Positions(layout, variable);
   const int lanes = LaneCount(layout);
   const int size = std::ranges::max(positions) + 1;
@@ -171,10 +142,13 @@ Value* ScanLanes(IRBuilderBase& b, Combiner combiner, Value* elements, const Lay
 
   Layout others = layout;
   others.erase(std::ranges::remove(others, variable, &LaneAxis::variable).begin(), others.end());
-  Value* before = b.CreateLoad(running->getAllocatedType(), running);
-  Value* result = combiner.Apply(b, {Spread(b, before, others, layout)}, {elements})[0];
-  b.CreateStore(TakeLanes(b, result, layout, variable, size - 1, 1), running);
-  return result;
+  const auto after = [&](Value* before, Value* rest) {
+    return combiner.Apply(b, {Spread(b, before, others, layout)}, {rest})[0];
+  };
+  Value* result = after(running.Recent()[0], elements);
+  running.SetRecent({TakeLanes(b, result, layout, variable, size - 1, 1)});
+  const LlvmValues earlier = running.Earlier();
+  return earlier.empty() ? result : after(earlier[0], result);
 }
 
 }  // namespace tilerun::codegen

@@ -3,48 +3,41 @@
 
 #include <llvm/IR/IRBuilder.h>
 
-#include <optional>
+#include <cstdint>
 #include <vector>
 
 #include "compiler/codegen/lanes.h"
-#include "compiler/codegen/scalar_emitter.h"
+#include "compiler/codegen/running_fold.h"
 
 namespace tilerun::codegen {
-
-struct Combiner {
-  const ir::Block* region = nullptr;
-  ElementType type = ElementType::kF32;
-  ir::Opcode opcode = ir::Opcode::kAdd;  // In place of a null region.
-
-  std::optional<ir::Opcode> SoleOpcode() const;
-
-  LlvmValues Apply(llvm::IRBuilderBase& b, LlvmValues first, const LlvmValues& second) const;
-  // Null if it is not known.
-  llvm::Value* Identity(llvm::IRBuilderBase& b) const;
-};
 
 // Keeps a partial result in each lane, and folds the lanes at the end. Construct it before the
 // loops, call Accumulate inside them, and Finish after them.
 class LaneReduction {
  public:
-  // `inits` and the results have the layout `outer`; elements have one of `element_layouts`.
+  // `inits` and the results have the layout `outer`; elements have one of `element_layouts`, and
+  // come about `steps` times.
   LaneReduction(llvm::IRBuilderBase& b, Combiner combiner, LlvmValues inits, Layout outer,
-                const std::vector<Layout>& element_layouts);
+                const std::vector<Layout>& element_layouts, int64_t steps);
 
   void Accumulate(const LlvmValues& elements, const Layout& layout);
+  // For a sum of f32 or f64. The product need not round.
+  void AddProduct(llvm::Value* x, llvm::Value* y, const Layout& layout);
+  // As RunningFold's.
+  void EndTrip();
   LlvmValues Finish();
 
  private:
   struct Partial {
     Layout layout;
-    std::vector<llvm::AllocaInst*> slots;
+    RunningFold fold;
   };
 
   bool uses_keys() const { return lane_combiner_.type != combiner_.type; }
   llvm::Value* KeyOffset(const llvm::Value* keys) const;
   LlvmValues ToLanes(LlvmValues elements);
   LlvmValues FromLanes(LlvmValues values);
-  LlvmValues Read(const Partial& partial);
+  RunningFold& FoldOf(const Layout& layout);
   LlvmValues FoldAxis(LlvmValues values, Layout& layout, size_t axis);
 
   llvm::IRBuilderBase& b_;
@@ -57,9 +50,8 @@ class LaneReduction {
 };
 
 // Returns the running fold of `elements` along one variable's lanes, if it has any. It goes on from
-// the value in `running`, and leaves the last one there.
+// `running`, and makes one step of that.
 llvm::Value* ScanLanes(llvm::IRBuilderBase& b, Combiner combiner, llvm::Value* elements,
-                       const Layout& layout, kernel::VariableId variable,
-                       llvm::AllocaInst* running);
+                       const Layout& layout, kernel::VariableId variable, RunningFold& running);
 
 }  // namespace tilerun::codegen

@@ -115,10 +115,7 @@ Value* EmitFma(IRBuilderBase& b, ElementType type, llvm::ArrayRef<Value*> operan
   Value* z = EmitConvert(b, operands[2], type, wide);
   Value* sum = b.CreateIntrinsic(Intrinsic::fma, {x->getType()}, {x, y, z});
   if (wide == type) return sum;
-  Value* product = b.CreateFMul(x, y);  // Exact.
-  Value* kept = b.CreateFSub(sum, product);
-  Value* lost_of_product = b.CreateFSub(product, b.CreateFSub(sum, kept));
-  Value* lost = b.CreateFAdd(lost_of_product, b.CreateFSub(z, kept));
+  Value* lost = LostInSum(b, b.CreateFMul(x, y), z, sum);  // The product is exact.
   Value* bits = AsBits(b, sum);
   Value* was_rounded_up = b.CreateLShr(b.CreateXor(bits, AsBits(b, lost)), 31);
   Value* odd = b.CreateBitCast(b.CreateOr(b.CreateSub(bits, was_rounded_up), 1), x->getType());
@@ -278,6 +275,12 @@ Value* EmitIntegerOp(IRBuilderBase& b, const ScalarOp& op, Value* x, Value* y) {
 }
 
 }  // namespace
+
+Value* LostInSum(IRBuilderBase& b, Value* x, Value* y, Value* sum) {
+  Value* kept_of_y = b.CreateFSub(sum, x);
+  Value* lost_of_x = b.CreateFSub(x, b.CreateFSub(sum, kept_of_y));
+  return b.CreateFAdd(lost_of_x, b.CreateFSub(y, kept_of_y));
+}
 
 Value* TotalOrderKey(IRBuilderBase& b, Value* x) {
   Value* bits = AsBits(b, x);

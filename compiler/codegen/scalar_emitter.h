@@ -29,4 +29,7 @@ LlvmValues EmitRegion(llvm::IRBuilderBase& b, const ir::Block& region,
 // The scalar that a binary op leaves any other unchanged with, or null.
 llvm::Value* IdentityOf(llvm::IRBuilderBase& b, ir::Opcode opcode, ElementType type);
 
+// Exactly what rounding took from `sum`, which is x + y in f32 or f64.
+llvm::Value* LostInSum(llvm::IRBuilderBase& b, llvm::Value* x, llvm::Value* y, llvm::Value* sum);
+
 }  // namespace tilerun::codegen

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/eval/compute_type.h"
+#include "compiler/eval/convert.h"
 #include "compiler/eval/fold.h"
 #include "compiler/eval/ops.h"
 #include "compiler/eval/window.h"
@@ -19,7 +20,7 @@ using ir::Attr;
 
 // A reduction is a tree with this many branches, which keeps long sums accurate and gives the
 // combiner many lanes even if there is one result.
-constexpr int64_t kGroupSize = 32;
+constexpr int64_t kGroupSize = 16;
 
 // Sets every element of each result to its initial value.
 void Initialize(const ir::Op& op, Inputs inits, Outputs results) {
@@ -119,6 +120,56 @@ std::optional<int64_t> CumulativeDimension(std::span<const WindowDim> dims) {
   return found;
 }
 
+bool SumsFloats(const ir::Op& op) {
+  const ir::Block& combiner = op.regions[0];
+  const ir::Op* add = ir::ProducerIf(combiner.results[0], ir::Opcode::kAdd);
+  return add != nullptr && IsFloat(RealType(op.shape().type)) &&
+         std::ranges::is_permutation(add->operands, ir::ArgumentsOf(combiner));
+}
+
+// Adds the taps of large windows to `result` as a tree: each level takes in the one below it when
+// that holds a whole group.
+void SumWindows(const ir::Op& op, std::span<const WindowDim> dims, Inputs operands,
+                std::byte* result) {
+  const Shape& output = op.shape();
+  const float negative_zero = -0.0F;
+  alignas(16) std::array<std::byte, 16> zero;
+  Convert(ElementType::kF32, reinterpret_cast<const std::byte*>(&negative_zero), output.type,
+          zero.data(), 1);
+  const auto clear = [&](std::byte* level) {
+    Fill(ByteWidth(output.type), zero.data(), output.element_count(), level);
+  };
+  SmallVector<Buffer> owners;
+  SmallVector<std::byte*> levels;
+  for (int64_t taps = Product(op.Ints(Attr::kWindowDimensions)); taps > kGroupSize;
+       taps = CeilDiv(taps, kGroupSize)) {
+    clear(levels.emplace_back(owners.emplace_back(output.byte_size()).data()));
+  }
+  levels.push_back(result);
+
+  Folder folder(op.regions[0], output.element_count());
+  const auto add_to = [&](size_t level, const SmallDims& sizes, const Layout& where, Source terms) {
+    const Outputs sums = Outputs(levels).subspan(level, 1);
+    folder.Fold(sizes, {sums, where}, std::move(terms), 1, 0, {sums, where});
+  };
+  const auto carry = [&](size_t level) {
+    const Layout all = {0, {1}};
+    add_to(level + 1, {output.element_count()}, all, {Outputs(levels).subspan(level, 1), all});
+    clear(levels[level]);
+  };
+  int64_t done = 0;
+  ForEachTap(dims, DenseLayout(op.operand_shape(0).dims), DenseLayout(output.dims),
+             [&](const Tap& tap) {
+               add_to(0, tap.sizes, tap.output, {operands, tap.input});
+               size_t level = 0;
+               for (int64_t count = ++done; count % kGroupSize == 0 && level + 1 < levels.size();
+                    count /= kGroupSize) {
+                 carry(level++);
+               }
+             });
+  for (size_t level = 0; level + 1 < levels.size(); ++level) carry(level);
+}
+
 constexpr int64_t kNothing = -1;
 
 // For each window of a select_and_scatter, the offset of the element that it selects. A window that
@@ -193,6 +244,7 @@ void ReduceWindow(const ir::Op& op, Inputs operands, Outputs results) {
     return ScanAlong(op, *d, /*reverse=*/dims[*d].low_padding == 0, operands, results);
   }
   Initialize(op, operands.last(results.size()), results);
+  if (SumsFloats(op)) return SumWindows(op, dims, operands, results[0]);
   Folder folder(op.regions[0], output.element_count());
   ForEachTap(dims, DenseLayout(op.operand_shape(0).dims), DenseLayout(output.dims),
              [&](const Tap& tap) {

@@ -4,4 +4,5 @@ tilerun_proto(ir_proto ir.proto)
 tilerun_library(ir
   SOURCES builder.cc constants.cc ir.cc op_rules_basic.cc op_rules_collective.cc
           op_rules_structured.cc opcode.cc printer.cc rewrite.cc serialize.cc verifier.cc
+          wide_combiner.cc
   DEPS tilerun_base tilerun_ir_proto)

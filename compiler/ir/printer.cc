@@ -185,7 +185,7 @@ std::vector<std::string> AttributeEntries(const Op& op) {
   std::vector<std::string> entries;
   std::vector<std::string> numbers;
   for (const auto& [attr, value] : op.attributes.entries()) {
-    if (attr == Attr::kValue || attr == Attr::kFfiCall) continue;
+    if (attr == Attr::kValue || attr == Attr::kFfiCall || attr == Attr::kFusesProducts) continue;
     if (attr == Attr::kKeyCount && !op.regions.empty()) continue;
     const std::string name(Name(attr));
     const auto* list = std::get_if<Dims>(&value);
@@ -222,6 +222,7 @@ std::string LocationText(const Location& location) {
 
 bool IsMissingFromStableHlo(const Op& op) {
   switch (op.opcode) {
+    case Opcode::kFma:  // From the oldest that JAX may have.
     case Opcode::kManualComputation:
     case Opcode::kRaggedAllToAll:
     case Opcode::kScan:

@@ -88,7 +88,8 @@ struct Store {
 struct Nest {
   std::vector<VariableId> variables;
   std::vector<Store> stores;
-  const ir::Block* combiner = nullptr;  // Of a kReduce or kScan; the fusion owns it. Null adds.
+  // Of a kReduce or kScan; the fusion owns it. Null adds products, which need not round.
+  const ir::Block* combiner = nullptr;
 };
 
 struct Kernel {

@@ -1,8 +1,10 @@
 #include "compiler/numerics/numerics.h"
 
+#include "compiler/ir/control_flow.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/numerics/rewrites.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/widen_sums.h"
 
 namespace tilerun::numerics {
 namespace {
@@ -30,7 +32,8 @@ void Apply(ir::Module& module, const config::Sim& sim, const config::Chip& chip)
     RoundPartials(main, chip.f16_with_f16_partials().inputs());
   }
   passes::UnifyContractionTypes(main);
-  if (mode.stochastic_rounding()) WidenSums(main);
+  // A sum then rounds in a convert, which the rewrites below see.
+  ir::RewriteArrayOps(main, passes::WidenSum);
   // It would hide from the trap the overflow that must fail the run.
   if (mode.saturate_f16() && !mode.trap_overflow()) SaturateF16(main);
   if (mode.stochastic_rounding()) {

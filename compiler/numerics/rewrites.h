@@ -18,9 +18,6 @@ void InsertTraps(ir::Block& main, const config::FloatingPoint& traps);
 // Makes each f16 product a loop that adds `pass_length` terms at a time to an f16 sum.
 void RoundPartials(ir::Block& main, int64_t pass_length);
 
-// Makes f16 and bf16 sums and products work in f32, and round once, in a convert.
-void WidenSums(ir::Block& main);
-
 // Gives the largest f16 in place of an overflow. Run UnifyContractionTypes first.
 void SaturateF16(ir::Block& main);
 

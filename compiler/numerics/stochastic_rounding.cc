@@ -1,12 +1,10 @@
 // An op works in f32. Random bits are then added below the last bit that its own type keeps, and
 // the sum is cut off there, so it rounds up with a chance equal to the fraction that is lost.
 
-#include <optional>
 #include <string>
 
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/kernel/scalar_op.h"
 #include "compiler/numerics/exceptions.h"
 #include "compiler/numerics/rewrites.h"
 
@@ -85,25 +83,6 @@ bool IsNarrowConstant(const Op& op) {
 }
 
 }  // namespace
-
-void WidenSums(ir::Block& main) {
-  ir::RewriteArrayOps(main, [](Op& op, Builder& b) -> ir::Replacement {
-    // The members of a collective must all get the same result.
-    if (op.regions.size() != 1 || op.results.size() != 1 || !IsHalf(op.shape().type) ||
-        op.opcode == Opcode::kCase || ir::IsCollective(op.opcode)) {
-      return {};
-    }
-    const std::optional<Opcode> combiner = kernel::SoleBinaryOp(op.regions[0]);
-    if (combiner != Opcode::kAdd && combiner != Opcode::kMultiply) return {};
-    ir::Values operands = op.operands;
-    for (Value*& operand : operands) {
-      if (IsHalf(operand->shape.type)) operand = b.Convert(operand, kF32);
-    }
-    Value* wide = b.CreateOne(op.opcode, operands, op.shape().WithType(kF32), op.attributes);
-    wide->producer->regions.push_back(ir::BinaryRegion(*combiner, kF32));
-    return ir::ReplaceWith(b.Convert(wide, op.shape().type));
-  });
-}
 
 void RoundStochastically(ir::Block& main, bool on_many_devices) {
   ir::RewriteArrayOps(main, [&](Op& op, Builder& b) -> ir::Replacement {

@@ -59,8 +59,9 @@ ir::Replacement Expand(Op& op, ir::Builder& b) {
     factors.push_back(b.Broadcast(x, products.dims, mapping));
   }
   Value* zero = b.Splat({products.type, {}}, 0);
-  const Op* sum = b.Reduce({b.Binary(Opcode::kMultiply, factors[0], factors[1])}, {zero}, reduced,
-                           ir::BinaryRegion(Opcode::kAdd, products.type));
+  Op* sum = b.Reduce({b.Binary(Opcode::kMultiply, factors[0], factors[1])}, {zero}, reduced,
+                     ir::BinaryRegion(Opcode::kAdd, products.type));
+  sum->attributes.Set(ir::Attr::kFusesProducts, int64_t{1});
   return ir::ReplaceWith(b.Transpose(sum->result(), ir::InversePermutation(order)));
 }
 

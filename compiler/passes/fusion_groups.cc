@@ -91,22 +91,6 @@ bool OnlyMovesData(const Op& op) {
          op.opcode == Opcode::kDynamicSlice;
 }
 
-bool MayBeProduct(const Value* value) {
-  for (const Op* op = value->producer; op != nullptr && !op->operands.empty();
-       op = op->operands[0]->producer) {
-    if (op->opcode == Opcode::kMultiply || op->opcode == Opcode::kConcatenate) return true;
-    if (!IsFree(*op) && !OnlyMovesData(*op) && op->opcode != Opcode::kNegate) break;
-  }
-  return false;
-}
-
-// LLVM decides for each copy of a sum whether to fuse a product into it. Copies could then differ
-// in their bits, and a value would not equal its own maximum.
-bool MayRoundTwoWays(const Op& op) {
-  return (op.opcode == Opcode::kAdd || op.opcode == Opcode::kSubtract) &&
-         IsFloat(op.shape().type) && std::ranges::any_of(op.operands, MayBeProduct);
-}
-
 // How a group that uses `op` thereby uses one of its operands.
 Use Through(const Op& op, size_t operand, Use use) {
   use.free_ops = IsFree(op) ? use.free_ops + 1 : 0;
@@ -277,7 +261,7 @@ class Grouper {
              (uses.size() == 1 && op.operands.size() == 1 && reads <= kCachedElements);
     }
     const std::optional<kernel::ScalarOp> scalar = kernel::ScalarOp::From(op);
-    if (!scalar || elements <= kCachedElements || MayRoundTwoWays(op)) return false;
+    if (!scalar || elements <= kCachedElements) return false;
     if (reads <= elements) return true;
     // Recomputing from one array reads no more than a stored result would.
     const auto arrays = std::ranges::count_if(op.operands, [](const Value* operand) {

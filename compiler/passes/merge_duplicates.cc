@@ -1,3 +1,4 @@
+#include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
 #include "compiler/ir/rewrite.h"
@@ -11,10 +12,15 @@ using ir::Op;
 using ir::Opcode;
 
 struct Computation {
+  explicit Computation(const Op& computing) : op(&computing), operands(computing.operands) {
+    if (op->opcode == Opcode::kAdd || op->opcode == Opcode::kMultiply) std::ranges::sort(operands);
+  }
+
   const Op* op;
+  ir::Values operands;  // In one order, if theirs does not matter.
 
   bool operator==(const Computation& other) const {
-    return op->operands == other.op->operands && SameBesidesOperands(*op, *other.op);
+    return operands == other.operands && SameBesidesOperands(*op, *other.op);
   }
 
   template <typename H>
@@ -22,7 +28,7 @@ struct Computation {
     for (const auto& [attr, value] : key.op->attributes.entries()) {
       hash = std::visit([&](const auto& x) { return H::combine(std::move(hash), x); }, value);
     }
-    return H::combine(std::move(hash), key.op->opcode, key.op->operands, key.op->shape());
+    return H::combine(std::move(hash), key.op->opcode, key.operands, key.op->shape());
   }
 };
 
@@ -36,7 +42,7 @@ void MergeDuplicates(ir::Block& main) {
         op.opcode == Opcode::kUndefined) {
       return {};
     }
-    const auto [first, added] = seen.insert({&op});
+    const auto [first, added] = seen.emplace(op);
     return added ? ir::Replacement() : ir::ResultsOf(*first->op);
   });
 }

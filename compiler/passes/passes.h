@@ -1,5 +1,6 @@
-// The passes, each in the file of its name, in the order in which compiler/pipeline.cc first runs
-// them. Each takes verified IR and leaves verified IR with the same meaning, perhaps with dead ops.
+// The passes, each in the file of its name or subject, in the order in which compiler/pipeline.cc
+// first runs them. Each takes verified IR and leaves verified IR with the same meaning, perhaps
+// with dead ops.
 #pragma once
 
 #include "compiler/ir/ir.h"
@@ -42,6 +43,10 @@ void FindScans(ir::Block& main);
 // Turns select_and_scatter into ops that can be fused.
 void ExpandSelectAndScatter(ir::Block& main);
 
+// Makes reductions, windows, scans and scatters of floats narrower than f32 work in f32, and round
+// once, in a convert.
+void WidenSums(ir::Block& main);
+
 // For `fast_math`: rewrites that round differently, or that lose NaNs, infinities or signs of zero.
 void RelaxArithmetic(ir::Block& main);
 
@@ -63,7 +68,7 @@ void HoistInvariants(ir::Block& main);
 void CountTrips(ir::Block& main);
 
 // Removes collectives whose groups have one member, and merges those that are alike and independent
-// up to `collectives.combine_bytes`. Run it before RemoveBarriers, so that a barrier keeps two
+// up to `collectives.combine_bytes`. Run it before NarrowBarriers, so that a barrier keeps two
 // apart.
 void CombineCollectives(ir::Block& main, const config::Options& options);
 
@@ -71,8 +76,14 @@ void CombineCollectives(ir::Block& main, const config::Options& options);
 // would on every trip. Run HoistInvariants and CountTrips first, and no Simplify after.
 void PackLoopWeights(ir::Block& main);
 
-// Barriers only keep the passes above from merging recomputed values, so run this after them.
-void RemoveBarriers(ir::Block& main);
+// Makes an fma of a sum and a product that nothing else uses, unless the other term may be a
+// product too: equal products must cancel. This alone decides what is fused, so later passes may
+// copy an op without changing its value. Run MergeDuplicates and HoistInvariants first.
+void FuseMultiplyAdds(ir::Block& main);
+
+// Leaves a barrier, of its own, only to each value that Fuse could otherwise compute in its users.
+// The passes above must have run.
+void NarrowBarriers(ir::Block& main);
 
 // Makes a generated dot with a long sum a multiply and a reduce, which SplitReductions can split.
 void ExpandLongDots(ir::Block& main);
@@ -104,5 +115,8 @@ void AlternateCarries(ir::Block& main);
 // Joins fusions that work on the same rows of large arrays, as those of a softmax do, so that they
 // take turns on blocks of rows while these are in the cache. Run Schedule again after it.
 void FuseRows(ir::Block& main);
+
+// Plans know no barriers, so run this last.
+void RemoveBarriers(ir::Block& main);
 
 }  // namespace tilerun::passes

@@ -168,11 +168,13 @@ Value* BesideConstant(const Op& op, double constant) {
   return nullptr;
 }
 
-// As XLA does, so that results agree with it.
+// Only a power of two has an exact reciprocal. With any other, 41 * k / 41 might not be k.
 Value* DivideByConstant(const Op& op, Builder& b) {
   const std::optional<double> divisor = ir::SplatNumber(op.operands[1]);
   if (divisor == 1) return op.operands[0];
   if (!divisor || !IsFloat(op.shape().type)) return nullptr;
+  int exponent = 0;
+  if (std::abs(std::frexp(*divisor, &exponent)) != 0.5) return nullptr;
   const bool single = op.shape().type == ElementType::kF32;
   if (!(single ? std::isnormal(static_cast<float>(1 / *divisor)) : std::isnormal(1 / *divisor))) {
     return nullptr;

@@ -86,7 +86,10 @@ ir::Replacement Split(Op& op, Builder& b) {
     }
     Dims within;
     for (const int64_t d : std::span(reduced).subspan(outer)) within.push_back(d + 1);
-    return ir::ResultsOf(*b.Reduce(inputs, inits, within, ir::CloneBlock(op.regions[0])));
+    Op* partial = b.Reduce(inputs, inits, within, ir::CloneBlock(op.regions[0]));
+    if (const ir::Attribute* fuses = op.attributes.Find(Attr::kFusesProducts))
+      partial->attributes.Set(Attr::kFusesProducts, *fuses);
+    return ir::ResultsOf(*partial);
   };
   Values partials = reduce_range(0, covered, parts);
   if (covered < size) {

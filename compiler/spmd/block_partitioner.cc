@@ -1,10 +1,13 @@
 #include "compiler/spmd/block_partitioner.h"
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
+#include "compiler/ir/wide_combiner.h"
+#include "compiler/passes/widen_sums.h"
 #include "compiler/spmd/reshard.h"
 #include "compiler/spmd/windowed_einsum.h"
 
@@ -39,6 +42,25 @@ bool IsCallOnShards(const Op& op) {
   return op.opcode == Opcode::kCustomCall && op.results.empty() &&
          op.attributes.Find(Attr::kSharding) != nullptr &&
          op.String(Attr::kSharding) == Sharding::Manual().ToString();
+}
+
+// If devices share a sum of narrow floats, the op in f32, so that its parts meet before they round.
+// Its operands are still the narrow ones.
+std::unique_ptr<Op> WidenedIfShared(const Op& op, const Strategy& strategy) {
+  const bool is_shared = op.opcode == Opcode::kScan
+                             ? !strategy.results[0].dims[op.Int(Attr::kDimension)].is_whole()
+                             : (op.opcode == Opcode::kReduce || op.opcode == Opcode::kScatter) &&
+                                   !strategy.reduced.is_whole();
+  std::optional<ir::Block> combiner = is_shared ? ir::Widened(op.regions[0]) : std::nullopt;
+  if (!combiner) return nullptr;
+  auto wide = std::make_unique<Op>();
+  wide->opcode = op.opcode;
+  wide->operands = op.operands;
+  wide->attributes = op.attributes;
+  wide->regions.push_back(*std::move(combiner));
+  for (const auto& result : op.results)
+    wide->AddResult(result->shape.WithType(ir::SummingType(result->shape.type)));
+  return wide;
 }
 
 // How an array is placed on the two sides of a manual computation's border.
@@ -92,12 +114,12 @@ Value* BlockPartitioner::Get(const Value* value, const Placement& placement) {
 void BlockPartitioner::Set(const Value* value, Value* local, const Placement& placement,
                            Opcode combiner) {
   const Placement& wanted = graph_.PlacementOf(value);
-  Sharded x = {local, value->shape, placement};
+  Sharded x = {local, value->shape.WithType(local->shape.type), placement};
   if (combiner != Opcode::kAdd) {
     x.local = Reshard(builder_, x, {wanted.dims}, combiner);
     x.placement = {wanted.dims};
   }
-  shards_[value] = {{wanted, Reshard(builder_, x, wanted)}};
+  shards_[value] = {{wanted, builder_.Convert(Reshard(builder_, x, wanted), value->shape.type)}};
 }
 
 std::vector<Placement> BlockPartitioner::PlacementsOf(const Values& values) const {
@@ -131,15 +153,16 @@ void BlockPartitioner::AddOps(Ops ops) {
 void BlockPartitioner::AddPlainOp(const Op& op) {
   const FactorRule rule = RuleOf(op);
   const std::vector<Placement> operands = PlacementsOf(op.operands);
-  ShardedOp sharded = {.op = op,
+  Strategy strategy = ChooseStrategy(op, rule, operands, PlacementsOf(ir::ResultsOf(op)),
+                                     builder_.scope(), [&](size_t i, const Placement& placement) {
+                                       return Find(op.operands[i], placement) != nullptr;
+                                     });
+  const std::unique_ptr<Op> wide = WidenedIfShared(op, strategy);
+  ShardedOp sharded = {.op = wide != nullptr ? *wide : op,
                        .rule = rule,
                        .options = options_,
                        .builder = builder_,
-                       .strategy = ChooseStrategy(
-                           op, rule, operands, PlacementsOf(ir::ResultsOf(op)), builder_.scope(),
-                           [&](size_t i, const Placement& placement) {
-                             return Find(op.operands[i], placement) != nullptr;
-                           }),
+                       .strategy = std::move(strategy),
                        .attributes = op.attributes};
   std::optional<Ring> ring;
   if (op.opcode == Opcode::kDotGeneral)
@@ -147,7 +170,9 @@ void BlockPartitioner::AddPlainOp(const Op& op) {
   for (size_t i = 0; i < op.operands.size(); ++i) {
     const Placement& placement =
         ring && ring->operand == i ? ring->placement : sharded.strategy.operands[i];
-    sharded.operands.push_back({Get(op.operands[i], placement), op.operand_shape(i), placement});
+    Value* local = Get(op.operands[i], placement);
+    if (wide != nullptr) local = passes::WidenForSum(builder_, local);
+    sharded.operands.push_back({local, op.operand_shape(i).WithType(local->shape.type), placement});
   }
   const Values results = ring ? MultiplyAroundRing(sharded, *ring) : ComputeOnShards(sharded);
   for (size_t i = 0; i < results.size(); ++i) {

@@ -37,7 +37,8 @@ class BlockPartitioner {
   ir::Value* Get(const ir::Value* value, const Placement& placement);
   ir::Value* Find(const ir::Value* value, const Placement& placement) const;
 
-  // Moves the value from where it was computed to where the graph wants it.
+  // Moves the value from where it was computed to where the graph wants it. If `local` has a
+  // wider type than the value, it is narrowed there.
   void Set(const ir::Value* value, ir::Value* local, const Placement& placement,
            ir::Opcode combiner = ir::Opcode::kAdd);
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -11,7 +12,7 @@
 #include "compiler/eval/convert.h"
 #include "compiler/eval/evaluator.h"
 #include "compiler/eval/scalar_region.h"
-#include "compiler/ir/builder.h"
+#include "compiler/ir/wide_combiner.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -31,15 +32,14 @@ void FoldWith(const ir::Block& region, int members, Next next, int64_t count, st
 }
 
 // Rounding after each member would lose the smaller ones.
-Fold SumInF32(ElementType type) {
-  const auto add = std::make_shared<ir::Block>(ir::BinaryRegion(Opcode::kAdd, ElementType::kF32));
-  return [type, add](int members, Next next, int64_t count, std::byte* result) {
-    alignas(kAlignment) std::byte wide[3][2 * collectives::kFoldBytes];
+Fold FoldInF32(ElementType type, const std::shared_ptr<const ir::Block>& combiner) {
+  return [type, combiner](int members, Next next, int64_t count, std::byte* result) {
+    alignas(kAlignment) std::byte wide[3][sizeof(float) * collectives::kFoldBytes];
     const auto widen = [&](int member) -> const std::byte* {
       eval::Convert(type, next(member), ElementType::kF32, wide[member % 2], count);
       return wide[member % 2];
     };
-    FoldWith(*add, members, widen, count, wide[2]);
+    FoldWith(*combiner, members, widen, count, wide[2]);
     eval::Convert(ElementType::kF32, wide[2], type, result, count);
   };
 }
@@ -50,12 +50,8 @@ absl::StatusOr<Fold> FoldOf(const ir::Op& op) {
     if (eval::CanEvaluate(*inner)) continue;
     return ir::OpError(absl::StatusCode::kUnimplemented, *inner, "a combiner cannot contain it");
   }
-  const ElementType type = op.shape().type;
-  const ir::Op* add = ir::ProducerIf(region.results[0], Opcode::kAdd);
-  if ((type == ElementType::kF16 || type == ElementType::kBF16) && add != nullptr &&
-      add->operands == ir::ArgumentsOf(region)) {
-    return SumInF32(type);
-  }
+  if (std::optional<ir::Block> wide = ir::Widened(region))
+    return FoldInF32(op.shape().type, std::make_shared<ir::Block>(*std::move(wide)));
   return [&region](int members, Next next, int64_t count, std::byte* result) {
     FoldWith(region, members, next, count, result);
   };
