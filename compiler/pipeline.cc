@@ -90,7 +90,7 @@ constexpr Pass kPlanningPasses[] = {
     {"combine-collectives", passes::CombineCollectives},
     {"remove-barriers", passes::RemoveBarriers},
     {"reorder", schedule::Reorder, When::kSavingMemory},
-    {"recompute", schedule::Recompute, When::kSavingMemory},
+    {"recompute", schedule::RecomputeForPlanning, When::kSavingMemory},
 };
 
 bool Applies(When when, const config::Options& options, const ir::Block& main) {

@@ -19,19 +19,21 @@ using llvm::Value;
 
 namespace {
 
-// Ending a block costs eight additions, which hide among the loads of these steps.
-constexpr ir::Threshold<int64_t> kSumBlock(16);
+constexpr ir::Threshold<int64_t> kLeastBlock(16);
+// A longer sum has more blocks than steps in each, and recovers what it loses between them. That
+// costs eight operations a block in place of one.
+constexpr ir::Threshold<int64_t> kMostSumBlock(32, /*least=*/2);
+
+bool IsSum(const Combiner& combiner) {
+  return combiner.SoleOpcode() == ir::Opcode::kAdd && IsFloat(combiner.type);
+}
 
 int64_t BlockSteps(const Combiner& combiner, int64_t steps) {
-  int64_t block = 0;
-  if (const std::optional<ir::Opcode> sole = combiner.SoleOpcode()) {
-    // The error of a product does not depend on its order.
-    if (sole == ir::Opcode::kAdd && IsFloat(combiner.type)) block = kSumBlock;
-  } else if (ir::Rounds(*combiner.region)) {
-    // What this loses between blocks cannot be recovered, so there are few of them.
-    block = std::max<int64_t>(kSumBlock, std::llround(std::sqrt(steps)));
-  }
-  return steps > 2 * block ? block : 0;
+  // The error of a product does not depend on its order.
+  const bool gains = combiner.SoleOpcode() ? IsSum(combiner) : ir::Rounds(*combiner.region);
+  if (!gains || steps <= 2 * kLeastBlock) return 0;
+  const int64_t block = std::max<int64_t>(kLeastBlock, std::llround(std::sqrt(steps)));
+  return IsSum(combiner) ? std::min<int64_t>(block, kMostSumBlock) : block;
 }
 
 }  // namespace
@@ -69,11 +71,15 @@ Value* Combiner::Identity(IRBuilderBase& b) const {
 
 RunningFold::RunningFold(IRBuilderBase& b, Combiner combiner, const LlvmValues& start,
                          int64_t steps)
-    : b_(b), combiner_(combiner), block_steps_(BlockSteps(combiner, steps)), empty_(start) {
+    : b_(b),
+      combiner_(combiner),
+      block_steps_(BlockSteps(combiner, steps)),
+      compensates_(IsSum(combiner) && steps > kMostSumBlock * kMostSumBlock),
+      empty_(start) {
   if (block_steps_ > 0) {
     earlier_ = NewSlots(start);
     steps_in_block_ = NewSlots({b.getInt64(0)})[0];
-    if (combiner.SoleOpcode()) empty_ = {llvm::ConstantFP::getNegativeZero(start[0]->getType())};
+    if (IsSum(combiner)) empty_ = {llvm::ConstantFP::getNegativeZero(start[0]->getType())};
   }
   recent_ = NewSlots(empty_);
 }
@@ -99,13 +105,12 @@ void RunningFold::EndTrip() {
   b_.SetInsertPoint(after);
 }
 
-// What a sum loses here starts its next block, so its error does not grow with their number.
 void RunningFold::EndBlock() {
   const LlvmValues earlier = Earlier();
   const LlvmValues recent = Recent();
   const LlvmValues total = combiner_.Apply(b_, earlier, recent);
   Store(total, earlier_);
-  if (!combiner_.SoleOpcode()) return Store(empty_, recent_);
+  if (!compensates_) return Store(empty_, recent_);
   Value* lost = LostInSum(b_, earlier[0], recent[0], total[0]);
   // It is NaN beside an infinity, and a plain zero would take the sign from a total of -0.
   Store({b_.CreateSelect(b_.CreateFCmpONE(lost, empty_[0]), lost, empty_[0])}, recent_);

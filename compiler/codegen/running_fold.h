@@ -51,6 +51,7 @@ class RunningFold {
   llvm::IRBuilderBase& b_;
   Combiner combiner_;
   int64_t block_steps_;  // 0 if it does not go in blocks.
+  bool compensates_;     // Whether what the end of a block loses starts the next.
   LlvmValues empty_;     // What the recent value is at the start.
   Slots recent_;
   Slots earlier_;

@@ -146,8 +146,8 @@ std::vector<NodeId> ElementBuilder::Reduce(const Op& op, const Indices& at) {
   const Shape& input = op.operand_shape(0);
   const Dims kept = ir::OtherDims(input.rank(), op.Ints(Attr::kDimensions));
   const Dims reduced = ir::OtherDims(input.rank(), kept);
-  const bool is_dot = op.attributes.Find(Attr::kFusesProducts) != nullptr;
-  return nests_.Fold(is_dot ? nullptr : &op.regions[0], Inits(op), [&] {
+  const bool fuses = op.attributes.Find(Attr::kFusesProducts) != nullptr;
+  return nests_.Fold(fuses ? nullptr : &op.regions[0], Inits(op), [&] {
     const Indices indices = ir::Pick(ir::Join(at, nests_.Loops(op, ir::Pick(input.dims, reduced))),
                                      ir::InversePermutation(ir::Join(kept, reduced)));
     std::vector<NodeId> elements;

@@ -5,6 +5,7 @@
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/wide_combiner.h"
+#include "compiler/kernel/scalar_op.h"
 #include "compiler/passes/passes.h"
 
 namespace tilerun::passes {
@@ -13,6 +14,8 @@ namespace {
 using ir::Op;
 using ir::Opcode;
 using ir::Value;
+
+constexpr int64_t kManyTerms = 16;
 
 // Whether each element of the op's results is one of its operands' elements, but for the sign.
 bool PassesValuesOn(const Op& op) {
@@ -52,6 +55,13 @@ bool PassesValuesOn(const Op& op) {
   }
 }
 
+// Squares cannot cancel, and many terms do not cancel exactly in any order.
+bool MayFuseTerms(const Op& reduce, const Op& product) {
+  return kernel::SoleBinaryOp(reduce.regions[0]) == Opcode::kAdd &&
+         (product.operands[0] == product.operands[1] ||
+          product.shape().element_count() >= kManyTerms * reduce.shape().element_count());
+}
+
 void FuseIn(ir::Block& block) {
   absl::flat_hash_map<const Value*, int> uses;
   absl::flat_hash_set<const Value*> products;  // Values that may hold rounded products.
@@ -67,13 +77,22 @@ void FuseIn(ir::Block& block) {
     }
   }
 
+  const auto lone_product = [&](const Value* value) -> const Op* {
+    const bool is_wide =
+        value->shape.type == ElementType::kF32 || value->shape.type == ElementType::kF64;
+    return is_wide && uses[value] == 1 ? ir::ProducerIf(value, Opcode::kMultiply) : nullptr;
+  };
   ir::RewriteBlock(block, [&](Op& op, ir::Builder& b) -> ir::Replacement {
+    if (op.opcode == Opcode::kReduce) {
+      const Op* product = lone_product(op.operands[0]);
+      if (product != nullptr && MayFuseTerms(op, *product))
+        op.attributes.Set(ir::Attr::kFusesProducts, int64_t{1});
+    }
     if (op.opcode != Opcode::kAdd && op.opcode != Opcode::kSubtract) return {};
-    if (op.shape().type != ElementType::kF32 && op.shape().type != ElementType::kF64) return {};
     for (const int side : {0, 1}) {
-      const Op* product = ir::ProducerIf(op.operands[side], Opcode::kMultiply);
+      const Op* product = lone_product(op.operands[side]);
       Value* other = op.operands[1 - side];
-      if (product == nullptr || uses[product->result()] != 1 || products.contains(other)) continue;
+      if (product == nullptr || products.contains(other)) continue;
       ir::Values operands = {product->operands[0], product->operands[1], other};
       if (op.opcode == Opcode::kSubtract) {
         Value*& subtracted = side == 0 ? operands[2] : operands[0];

@@ -236,7 +236,7 @@ class Grouper {
     if (IsFree(op)) return op.operands.empty() || use.free_ops < kMaxFreeChain;
     if (groups_[use.group].ops.size() >= kMaxOpsInGroup) return false;
     const GroupState& state = states_[use.group];
-    if (state.is_scalar_scatter) return false;
+    if (state.is_scalar_scatter && op.opcode != Opcode::kConvert) return false;
     if (!Reduces(op)) return true;
     const double length = ReductionLength(op);
     const bool keeps_threads = use.reads * length <= kSerialElements ||

@@ -44,7 +44,7 @@ void FindScans(ir::Block& main);
 void ExpandSelectAndScatter(ir::Block& main);
 
 // Makes reductions, windows, scans and scatters of floats narrower than f32 work in f32, and round
-// once, in a convert.
+// once, in a convert. A scatter that adds many f32 updates to each element works in f64.
 void WidenSums(ir::Block& main);
 
 // For `fast_math`: rewrites that round differently, or that lose NaNs, infinities or signs of zero.

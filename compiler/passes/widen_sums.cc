@@ -8,8 +8,10 @@
 #include "compiler/ir/constants.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
+#include "compiler/ir/threshold.h"
 #include "compiler/ir/wide_combiner.h"
 #include "compiler/kernel/index_maps.h"
+#include "compiler/kernel/scalar_op.h"
 #include "compiler/passes/passes.h"
 
 namespace tilerun::passes {
@@ -25,6 +27,8 @@ using enum ElementType;
 
 // An array that is this many times larger than its updates costs more to widen than they do.
 constexpr int64_t kSparseRatio = 4;
+// With this many updates for each element, as in a histogram, a scatter makes long sums.
+constexpr ir::Threshold<int64_t> kCrowdedRatio(4096, /*least=*/2);
 
 ir::Values WidenWhole(const Op& op, ir::Block combiner, Builder& b) {
   ir::Values operands;
@@ -164,6 +168,20 @@ bool HasLoneWindows(const Op& scatter) {
          Product(ir::Pick(map.operand_dims, map.operand_batching));
 }
 
+// A scatter's sums cannot go in blocks, since only the run knows which updates meet.
+ir::Replacement SumCrowdedScatterInF64(const Op& op, Builder& b) {
+  if (op.shape().type != kF32 || kernel::SoleBinaryOp(op.regions[0]) != Opcode::kAdd ||
+      op.operand_shape(2).element_count() / kCrowdedRatio < op.shape().element_count()) {
+    return {};
+  }
+  Value* before = b.Convert(op.operands[0], kF64);
+  Value* sums =
+      b.CreateOne(Opcode::kScatter, {before, op.operands[1], b.Convert(op.operands[2], kF64)},
+                  before->shape, op.attributes);
+  sums->producer->regions.push_back(ir::BinaryRegion(Opcode::kAdd, kF64));
+  return ir::ReplaceWith(b.Convert(sums, kF32));
+}
+
 }  // namespace
 
 Value* WidenForSum(Builder& b, Value* x) {
@@ -190,6 +208,9 @@ void WidenSums(ir::Block& main) {
   ir::RewriteArrayOps(main, [](Op& op, Builder& b) -> ir::Replacement {
     if (op.opcode == Opcode::kScatter && HasLoneWindows(op)) return {};
     return WidenSum(op, b);
+  });
+  ir::RewriteArrayOps(main, [](Op& op, Builder& b) {
+    return op.opcode == Opcode::kScatter ? SumCrowdedScatterInF64(op, b) : ir::Replacement();
   });
 }
 

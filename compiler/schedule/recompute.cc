@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/plan/engines.h"
 #include "compiler/schedule/memory_graph.h"
 #include "compiler/schedule/schedule.h"
 
@@ -27,6 +28,15 @@ constexpr int64_t kSmallerSource = 16;
 bool IsProduct(const Op& op) {
   return op.opcode == Opcode::kDotGeneral || op.opcode == Opcode::kConvolution;
 }
+
+// Generated code sums in an order that depends on the kernel, so a copy might have other bits.
+bool IsLibraryProduct(const Op& op) { return IsProduct(op) && !plan::IsGenerated(op); }
+
+// The products that may run again, and how many of them for one value.
+struct Products {
+  bool (*includes)(const Op&);
+  int most;
+};
 
 // A weight that was gathered for the forward pass can be gathered again for the backward pass.
 bool IsLoneGather(const Op& op) {
@@ -51,8 +61,8 @@ class Wiring {
 // Frees memory at one node.
 class Round {
  public:
-  Round(const MemoryGraph& graph, int peak, int max_products)
-      : graph_(graph), peak_(peak), max_products_(max_products), remade_(graph.arrays().size()) {}
+  Round(const MemoryGraph& graph, int peak, Products products)
+      : graph_(graph), peak_(peak), products_(products), remade_(graph.arrays().size()) {}
 
   // Returns whether the block has changed.
   bool Run(ir::Block& block) {
@@ -87,7 +97,8 @@ class Round {
     for (size_t i = 0; i < recipe.size(); ++i) {
       const MemoryGraph::Node& node = graph_.nodes()[graph_.arrays()[recipe[i]].writer];
       const Op& op = *node.op;
-      if (IsProduct(op) ? ++products > max_products_ : !IsCheap(op) && !IsLoneGather(op)) return;
+      if (products_.includes(op) ? ++products > products_.most : !IsCheap(op) && !IsLoneGather(op))
+        return;
       for (const int source : node.reads) {
         const bool is_small =
             graph_.arrays()[source].bytes * kSmallerSource <= graph_.arrays()[dropped].bytes;
@@ -110,7 +121,7 @@ class Round {
 
   const MemoryGraph& graph_;
   const int peak_;
-  const int max_products_;
+  const Products products_;
   std::vector<bool> remade_;  // By array.
   absl::flat_hash_map<const Value*, Value*> copies_;
 };
@@ -120,7 +131,7 @@ int64_t PeakOf(const ir::Block& block) {
   return graph.Peak(graph.BlockOrder());
 }
 
-void RecomputeIn(ir::Block& block) {
+void RecomputeIn(ir::Block& block, bool (*may_repeat)(const Op&)) {
   int64_t least = PeakOf(block);
   Wiring best(block);
   // Products are run again only when cheaper ops have no more to give.
@@ -129,7 +140,7 @@ void RecomputeIn(ir::Block& block) {
       const MemoryGraph graph(block);
       const std::vector<int64_t> live = graph.LiveBytes(graph.BlockOrder());
       const auto peak = static_cast<int>(std::ranges::max_element(live) - live.begin());
-      if (!Round(graph, peak, max_products).Run(block)) break;
+      if (!Round(graph, peak, {may_repeat, max_products}).Run(block)) break;
       // A round that gains nothing may yet pay, once the next has lowered a second peak.
       if (const int64_t now = PeakOf(block); now < least) {
         least = now;
@@ -143,7 +154,13 @@ void RecomputeIn(ir::Block& block) {
 }  // namespace
 
 void Recompute(ir::Block& main, const config::Options& options) {
-  if (options.schedule().recompute()) ir::ForEachArrayBlock(main, RecomputeIn);
+  if (!options.schedule().recompute()) return;
+  ir::ForEachArrayBlock(main, [](ir::Block& block) { RecomputeIn(block, IsLibraryProduct); });
+}
+
+void RecomputeForPlanning(ir::Block& main, const config::Options& options) {
+  if (!options.schedule().recompute()) return;
+  ir::ForEachArrayBlock(main, [](ir::Block& block) { RecomputeIn(block, IsProduct); });
 }
 
 }  // namespace tilerun::schedule

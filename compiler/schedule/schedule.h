@@ -18,8 +18,10 @@ bool IsAskedFor(const config::Options& options);
 void Reorder(ir::Block& main, const config::Options& options);
 
 // With `schedule.recompute`, drops values that are unused at the peak, and computes them again
-// afterwards. Run it after the last MergeDuplicates.
+// afterwards, to the same bits. Run it after the last MergeDuplicates.
 void Recompute(ir::Block& main, const config::Options& options);
+// The same for a program that never runs, where any product may be repeated.
+void RecomputeForPlanning(ir::Block& main, const config::Options& options);
 
 // Fusing moves an op to its user, which keeps its operands alive until then. This puts a barrier
 // after each op where that would undo the passes above. Remove the barriers after fusing.

@@ -160,6 +160,7 @@ LONG_SUMS = {
     "windows": lambda x: lax.reduce_window(x, x.dtype.type(0), lax.add, (8192,), (4096,), "VALID"),
     "scan": jnp.cumsum,
     "scan down": lambda x: jnp.cumsum(x.reshape(-1, 16), 0),
+    "segments": lambda x: jax.ops.segment_sum(x, np.arange(LENGTH, dtype=np.int32) % 3, 3),
     "dot": lambda x: x @ jnp.full_like(x, 1.1),
 }
 

@@ -118,6 +118,17 @@ def test_a_product_with_one_user_is_fused():
     assert_array_equal(generated(lambda x, c: c - x * x)(X, ROUNDED), -(2**-24))
 
 
+@pytest.mark.skipif(not has_fma(), reason="this CPU has no fused multiply-add")
+def test_a_dot_fuses_its_products():
+    x, y = np.stack([ROUNDED, X]), np.stack([-np.ones_like(X), X])
+    assert_array_equal(generated(lambda x, y: jnp.einsum("ki,ki->i", x, y))(x, y), 2**-24)
+
+
+def test_a_short_sum_of_products_cancels():
+    x, y = np.stack([X, X]), np.stack([X, -X])
+    assert_array_equal(generated(lambda x, y: (x * y).sum(0))(x, y), 0)
+
+
 def test_a_product_with_two_users_is_rounded():
     square, difference = generated(lambda x, c: (x * x, x * x - c))(X, ROUNDED)
     assert_array_equal(square, ROUNDED)
