@@ -1,13 +1,18 @@
 #include "driver/executor/host_memory_pool.h"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstdlib>
+#include <ctime>
+#include <exception>
 #include <fstream>
 #include <limits>
 #include <new>
@@ -24,6 +29,13 @@ constexpr int64_t kMinMapped = 128 << 10;  // From here on, blocks come straight
 constexpr int64_t kHugePage = 2 << 20;
 constexpr int64_t kMinCacheBound = int64_t{32} << 20;
 constexpr int64_t kMaxCacheBound = int64_t{2} << 30;
+
+// A smaller cache is not worth a thread's waking.
+constexpr int64_t kMinTrimmed = 4 << 20;
+// How many whole ticks a block lies unused before it goes back, in an idle process and a busy one.
+constexpr size_t kIdleTicks = 2;
+constexpr size_t kBusyTicks = 20;
+constexpr double kIdleShareOfCpu = 0.1;
 
 // Addresses that agree modulo this share cache sets, and make loads wait for unrelated stores.
 constexpr int64_t kAliasingPeriod = 4096;
@@ -96,6 +108,10 @@ void GiveBack(std::byte* data, int64_t capacity) {
   }
 }
 
+std::chrono::duration<double> ProcessCpuTime() {
+  return std::chrono::duration<double>(static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+}
+
 }  // namespace
 
 HostMemoryPool& HostMemoryPool::Shared() {
@@ -104,6 +120,12 @@ HostMemoryPool& HostMemoryPool::Shared() {
 }
 
 HostMemoryPool::~HostMemoryPool() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_closing_ = true;
+  }
+  trimmer_woken_.notify_one();
+  if (trimmer_.joinable()) trimmer_.join();
   for (const auto& [capacity, blocks] : cache_) {
     for (const Block& block : blocks) GiveBack(block.data, capacity);
   }
@@ -150,6 +172,45 @@ void HostMemoryPool::Free(std::byte* data, int64_t size) {
     GiveBack(surplus->data, surplus->capacity);
     lock.lock();
   }
+  if (!is_trimming_ && cached_bytes_ >= kMinTrimmed) WakeTrimmer();
+}
+
+void HostMemoryPool::WakeTrimmer() {
+  try {
+    if (!trimmer_.joinable()) trimmer_ = std::thread([this] { Trim(); });
+  } catch (const std::exception&) {
+    return;  // The next free tries again.
+  }
+  is_trimming_ = true;
+  trimmer_woken_.notify_one();
+}
+
+void HostMemoryPool::Trim() {
+  pthread_setname_np(pthread_self(), "tilerun-trim");
+  std::array<uint64_t, kBusyTicks + 1> frees_by_tick = {};  // The latest first.
+  std::unique_lock lock(mutex_);
+  while (!is_closing_) {
+    trimmer_woken_.wait(lock, [this] { return is_trimming_ || is_closing_; });
+    const auto cpu_time = ProcessCpuTime();
+    trimmer_woken_.wait_for(lock, tick_, [this] { return is_closing_; });
+    const bool is_idle = ProcessCpuTime() - cpu_time < kIdleShareOfCpu * tick_;
+    std::shift_right(frees_by_tick.begin(), frees_by_tick.end(), 1);
+    frees_by_tick[0] = frees_;
+
+    bool freed_to_heap = false;
+    while (const auto block = Evict(0, frees_by_tick[is_idle ? kIdleTicks : kBusyTicks])) {
+      lock.unlock();
+      GiveBack(block->data, block->capacity);
+      freed_to_heap |= block->capacity < kMinMapped;
+      lock.lock();
+    }
+    is_trimming_ = cached_bytes_ >= kMinTrimmed;
+    if (freed_to_heap && is_idle) {
+      lock.unlock();
+      malloc_trim(0);
+      lock.lock();
+    }
+  }
 }
 
 int64_t HostMemoryPool::cached_bytes() const {
@@ -168,13 +229,14 @@ bool HostMemoryPool::Cache(const Block& block, int64_t bound) {
   return true;
 }
 
-std::optional<HostMemoryPool::Block> HostMemoryPool::Evict(int64_t keep) {
+std::optional<HostMemoryPool::Block> HostMemoryPool::Evict(int64_t keep, uint64_t last_free) {
   if (cached_bytes_ <= keep) return std::nullopt;
   std::deque<Block>& blocks = std::ranges::min_element(cache_, {}, [](const auto& entry) {
                                 return entry.second.empty() ? std::numeric_limits<uint64_t>::max()
                                                             : entry.second.front().freed_at;
                               })->second;
   const Block oldest = blocks.front();
+  if (oldest.freed_at > last_free) return std::nullopt;
   blocks.pop_front();
   cached_bytes_ -= oldest.capacity;
   return oldest;

@@ -1,8 +1,10 @@
 // What depends on no platform, or on a built-in one. suite.h has the tests of every device.
 
+#include <chrono>
 #include <cstdlib>
 #include <optional>
 #include <set>
+#include <thread>
 
 #include "base/aligned_bytes.h"
 #include "driver/executor/host_backed_device.h"
@@ -133,6 +135,34 @@ TEST(HostMemoryPools, KeepTheCacheAndTheTotalBounded) {
   EXPECT_EQ(pool.cached_bytes(), 0);
   EXPECT_THAT(pool.Allocate(4096), FailsWith(Code::kResourceExhausted, "4096 bytes"));
   pool.Free(all, kLimit);
+}
+
+TEST(HostMemoryPools, GiveBackWhatLiesUnusedEachTime) {
+  constexpr int64_t kSize = 8 << 20;
+  HostMemoryPool pool(int64_t{1} << 30, /*tick=*/std::chrono::milliseconds(1));
+  std::byte* kept = pool.Allocate(kSize).value();
+  for (int round = 0; round < 3; ++round) {
+    pool.Free(pool.Allocate(kSize).value(), kSize);
+    while (pool.cached_bytes() > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  kept[kSize - 1] = std::byte{1};
+  pool.Free(kept, kSize);
+}
+
+TEST(HostMemoryPools, KeepWhatALoopReuses) {
+  constexpr int64_t kSize = 8 << 20;
+  HostMemoryPool pool(int64_t{1} << 30, /*tick=*/std::chrono::milliseconds(100));
+  std::byte* const unused = pool.Allocate(2 * kSize).value();
+  std::byte* reused = pool.Allocate(kSize).value();
+  reused[0] = std::byte{1};
+  pool.Free(unused, 2 * kSize);
+  while (pool.cached_bytes() > 0) {
+    pool.Free(reused, kSize);
+    reused = pool.Allocate(kSize).value();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  EXPECT_EQ(reused[0], std::byte{1});  // A new block would hold zeros.
+  pool.Free(reused, kSize);
 }
 
 TEST(ExitDeathTest, AStreamThatWaitsForEverDoesNotHoldUpExit) {
