@@ -22,13 +22,17 @@ constexpr int64_t kMinAliasedBytes = int64_t{64} << 10;
 
 constinit std::mutex external_references_mutex;
 
+thread_local const void* shared_host_array = nullptr;
+
 bool IsHost(const Memory& memory) { return memory.device->executor->description().is_host; }
 
-// Like XLA:CPU, we alias only what is aligned as our own arrays are.
+// JAX calls every NumPy array immutable, even one that a loader is about to fill again, so that is
+// not enough. Like XLA:CPU, we alias only what is aligned as our own arrays are.
 bool MayAlias(const PJRT_Client_BufferFromHostBuffer_Args& args, const Shape& shape,
               const Memory& memory) {
-  const bool allowed = args.host_buffer_semantics == PJRT_HostBufferSemantics_kImmutableZeroCopy ||
-                       args.host_buffer_semantics == PJRT_HostBufferSemantics_kMutableZeroCopy;
+  const bool allowed = args.host_buffer_semantics == PJRT_HostBufferSemantics_kMutableZeroCopy ||
+                       (args.host_buffer_semantics == PJRT_HostBufferSemantics_kImmutableZeroCopy &&
+                        args.data == shared_host_array);
   return allowed && IsHost(memory) && shape.byte_size() >= kMinAliasedBytes &&
          reinterpret_cast<uintptr_t>(args.data) % kAlignment == 0 &&
          IsRowMajor(shape, {args.byte_strides, args.num_byte_strides});
@@ -166,6 +170,8 @@ void BindViews(PJRT_Api& api) {
 }
 
 }  // namespace
+
+void ShareHostArray(const void* data) { shared_host_array = data; }
 
 void BindBuffers(PJRT_Api& api) {
   BindProperties(api);

@@ -13,3 +13,11 @@ struct PJRT_Buffer {
   // One for each NumPy view. One lock in buffer.cc guards these for all buffers.
   std::vector<tilerun::ExternalReference> external_references;
 };
+
+namespace tilerun::pjrt {
+
+// Says that the user wants the host array at `data` shared, not copied, when this thread next puts
+// it on a device. Null takes that back.
+void ShareHostArray(const void* data);
+
+}  // namespace tilerun::pjrt

@@ -1,4 +1,4 @@
-// The C functions behind _options.py, _lapack.py and _torch_xla.py.
+// The C functions behind _options.py, _lapack.py, _torch_xla.py and _extensions/dlpack.py.
 
 #include <map>
 #include <mutex>
@@ -8,6 +8,7 @@
 #include "base/export.h"
 #include "base/status.h"
 #include "driver/kernels/lapack.h"
+#include "plugin/pjrt/buffer.h"
 #include "plugin/process.h"
 #include "plugin/python/report.h"
 
@@ -37,6 +38,8 @@ TILERUN_API int tilerun_set_lapack_path(const char* path) {
     return absl::OkStatus();
   });
 }
+
+TILERUN_API void tilerun_share_host_array(const void* data) { pjrt::ShareHostArray(data); }
 
 }  // extern "C"
 

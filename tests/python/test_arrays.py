@@ -1,9 +1,12 @@
 """Moving arrays: to and from the host, between devices and memories, and through DLPack."""
 
+import threading
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental import io_callback
 from numpy.testing import assert_array_equal
 
 import tilerun
@@ -88,9 +91,60 @@ def test_a_view_survives_donation_and_deletion(device):
     assert_array_equal(views, [np.arange(1000) + 1] * 2)
 
 
-def test_only_tilecpu_aliases_host_arrays_and_it_never_writes_them(device):
+@pytest.mark.parametrize(
+    "put", [jax.device_put, jnp.asarray, lambda x: jax.device_put(x, may_alias=False)]
+)
+def test_a_host_array_may_be_reused_once_it_is_put(device, put):
     host = aligned_array(1 << 16)
-    x = jax.device_put(host, device)
+    jnp.from_dlpack(host)  # That shared it once, and not for good.
+    x = put(host)
+    host += 1
+    assert_array_equal(x, 0)
+
+
+def test_a_host_array_may_be_reused_once_it_is_passed(device):
+    host, go = aligned_array(1 << 16), threading.Event()
+    late_sum = jax.jit(lambda x: (x + io_callback(go.wait, np.bool_(0))).sum())
+    result = late_sum(host)
+    host += 1
+    go.set()
+    assert result == host.size
+
+
+def test_freed_memory_goes_back_to_the_system_and_then_no_thread_wakes(python):
+    code = """
+        import os, resource, time, jax
+
+        def resident_mib():
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+
+        def wakes():
+            return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+
+        increment = jax.jit(lambda x: x + 1)
+        small = [jax.device_put(jax.numpy.ones(20_000), jax.devices(p)[0]) for p in PLATFORMS]
+        jax.block_until_ready([increment(x) for x in small])
+        before = resident_mib()
+        large = [jax.numpy.broadcast_to(x, (800, x.size)) for x in small]
+        jax.block_until_ready([increment(x) for x in small * 400] + large)
+        assert resident_mib() > before + 100
+        del large
+        deadline = time.monotonic() + 60
+        while resident_mib() > before + 40:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        time.sleep(0.6)
+        count = wakes()
+        time.sleep(1.5)
+        assert wakes() - count <= 2
+    """
+    platforms = ["tilecpu", "tilesim"]
+    python(code.replace("PLATFORMS", str(platforms)), JAX_PLATFORMS=",".join(platforms))
+
+
+def test_only_tilecpu_shares_an_array_from_dlpack_and_it_never_writes_it(device):
+    host = aligned_array(1 << 16)
+    x = jnp.from_dlpack(host)
     assert (x.unsafe_buffer_pointer() == host.ctypes.data) == (device.platform == "tilecpu")
     assert_array_equal(jax.jit(lambda x: x + 1, donate_argnums=0)(x), 1)
     assert_array_equal(host, 0)

@@ -127,7 +127,12 @@ def _import(producer: Any, target: Any, copy: bool | None) -> jax.Array:
     host = np.from_dlpack(adapter)
     if adapter.dtype is not None:
         host = host.view(adapter.dtype)
-    array: jax.Array = jax.device_put(host.copy() if copy else host, target)
+    share = _library.quick("tilerun_share_host_array")
+    try:
+        share(ctypes.c_void_p(None if copy else host.ctypes.data))
+        array: jax.Array = jax.device_put(host, target)
+    finally:
+        share(None)
     if copy is False and host.size > 0 and array.unsafe_buffer_pointer() != host.ctypes.data:
         raise ValueError(
             "copy=False needs a tilecpu device, and a row-major array of at least 64 KiB that is "
