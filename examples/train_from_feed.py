@@ -50,11 +50,10 @@ def main() -> None:
         "out": np.zeros((HIDDEN, 3)),
     }
     with tilerun.Infeed(rings()) as batches, tilerun.Outfeed() as losses:
-        trained = train(params, batches, losses)  # Returns at once.
+        train(params, batches, losses)  # Returns at once.
         for step, loss in enumerate(losses, 1):
             if step == 1 or step % REPORT_EVERY == 0:
                 print(f"step {step:4}  loss {loss:.4f}", flush=True)
-        jax.block_until_ready(trained)  # Raises the run's error, if it had one.
         stats = batches.stats()
     print(f"The program waited {stats.device_wait_seconds:.2f} s for data.")
     print(f"The generator waited {stats.host_wait_seconds:.2f} s for room.")

@@ -28,6 +28,28 @@ bool Feed::AwaitTurn(Cancelled cancelled) {
   return true;
 }
 
+Feed::Waiting::Waiting(Feed& feed, Need need) : feed_(feed) {
+  feed.interrupted_.store(false, std::memory_order_relaxed);
+  feed.waiting_since_.store(Doorbell::Clock::now(), std::memory_order_relaxed);
+  feed.need_.store(need, std::memory_order_release);
+}
+
+Wait Feed::wait() const {
+  const Need need = need_.load(std::memory_order_acquire);
+  if (need == Need::kNothing) return {};
+  return {need, Doorbell::Clock::now() - waiting_since_.load(std::memory_order_relaxed)};
+}
+
+void Feed::NoteLaunch() {
+  failures_.DropSeen();
+  Excuse past = Excuse::kUserKnows;
+  if (!closed()) excuse_.compare_exchange_strong(past, Excuse::kNone);
+}
+
+void Feed::NoteFailure(const std::shared_ptr<Failure>& failure) {
+  if (!closed()) failures_.Add(failure);
+}
+
 void Feed::AwaitDeviceSide() {
   const std::atomic<bool> never = false;
   const Turn turn(*this, never);
@@ -52,7 +74,7 @@ absl::StatusOr<bool> Feed::Retry(Duration timeout, Cancelled cancelled,
                                  absl::FunctionRef<bool(Duration)> attempt) const {
   const auto deadline = Doorbell::Clock::now() + timeout;
   for (Duration left = timeout;; left = deadline - Doorbell::Clock::now()) {
-    if (closed() || cancelled) return Refusal();
+    if (closed() || cancelled || interrupted_) return Refusal();
     // Short waits come first, so that a queue of runs can be cancelled quickly, one after another.
     const Duration slice = std::clamp(timeout - left, kCancelLatency / 25, kCancelLatency);
     if (attempt(std::min(left, slice))) return true;

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "feeds/failure.h"
 #include "feeds/ring.h"
 
 namespace tilerun::feeds {
@@ -30,6 +32,14 @@ struct Stats {
   int64_t capacity = 0;
   Duration device_wait{};
   Duration host_wait{};
+};
+
+// What a program is waiting for at a feed.
+enum class Need : uint8_t { kNothing, kHasNext, kElement, kRoom };
+
+struct Wait {
+  Need need = Need::kNothing;
+  Duration length{};  // So far.
 };
 
 // A program's end of a feed is its "device side". Any threads may call it: they take turns. Its
@@ -53,6 +63,22 @@ class Feed {
 
   const std::string& label() const { return label_; }
 
+  // Any thread may call the rest.
+
+  Wait wait() const;
+  // Ends the wait that is going on, if any, with CANCELLED.
+  void Interrupt() { interrupted_ = true; }
+
+  // Set it before closing or interrupting.
+  void set_excuse(Excuse excuse) { excuse_ = excuse; }
+  Excuse excuse() const { return excuse_; }
+
+  // A run has been launched on the feed, so its user has moved on from what befell earlier ones.
+  virtual void NoteLaunch();
+  // A run that uses the feed has failed. Whoever has closed it expects that, and is not told.
+  void NoteFailure(const std::shared_ptr<Failure>& failure);
+  PendingFailures& failures() { return failures_; }
+
  protected:
   // The right to be the device side. It costs one atomic exchange unless another run has it.
   class Turn {
@@ -74,6 +100,18 @@ class Feed {
     bool held_;
   };
 
+  // Shows a wait to the host for the length of a scope. It needs the turn.
+  class Waiting {
+   public:
+    Waiting(Feed& feed, Need need);
+    ~Waiting() { feed_.need_.store(Need::kNothing, std::memory_order_relaxed); }
+    Waiting(const Waiting&) = delete;
+    Waiting& operator=(const Waiting&) = delete;
+
+   private:
+    Feed& feed_;
+  };
+
   bool closed() const { return closed_.load(std::memory_order_relaxed); }
   void MarkClosed() { closed_ = true; }
   // Returns when no call of the device side is in progress.
@@ -85,7 +123,7 @@ class Feed {
   absl::Status Compare(const ElementSpec& own, const ElementSpec& programs) const;
 
   // Calls `attempt` with short patiences until it succeeds, and returns false if `timeout` passes
-  // first.
+  // first. Call it while Waiting.
   absl::StatusOr<bool> Retry(Duration timeout, Cancelled cancelled,
                              absl::FunctionRef<bool(Duration patience)> attempt) const;
 
@@ -94,7 +132,12 @@ class Feed {
 
   const std::string label_;
   std::atomic<bool> closed_ = false;
+  std::atomic<Excuse> excuse_ = Excuse::kNone;
+  PendingFailures failures_;
   alignas(kAlignment) std::atomic<bool> busy_ = false;
+  std::atomic<bool> interrupted_ = false;
+  std::atomic<Need> need_ = Need::kNothing;
+  std::atomic<Doorbell::Clock::time_point> waiting_since_;
 };
 
 // How many elements make a batch that spreads the cost of a slot, yet stays in cache.

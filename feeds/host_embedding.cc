@@ -24,7 +24,10 @@ void AddAs(const std::byte* from, std::byte* to, int64_t bytes) {
 
 void HostEmbedding::Close() {
   MarkClosed();
-  AwaitDeviceSide();
+  const std::atomic<bool> never = false;
+  const Turn turn(*this, never);
+  if (excuse() == Excuse::kUserKnows) pending_offsets_.clear();
+  ApplyPending();
 }
 
 absl::Status HostEmbedding::CheckIndices(Indices indices) const {
@@ -79,10 +82,14 @@ absl::Status HostEmbedding::Update(Indices indices, const std::byte* rows, Cance
 absl::Status HostEmbedding::Notify(Cancelled cancelled) {
   const Turn turn(*this, cancelled);
   if (!turn.ok()) return Refusal();
+  ApplyPending();
+  return absl::OkStatus();
+}
+
+void HostEmbedding::ApplyPending() {
   for (const auto& [index, offset] : pending_offsets_) Add(pending_.data() + offset, Row(index));
   pending_offsets_.clear();
   pending_.clear();
-  return absl::OkStatus();
 }
 
 }  // namespace tilerun::feeds

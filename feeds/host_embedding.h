@@ -28,7 +28,8 @@ class HostEmbedding final : public Feed {
     std::optional<ElementType> update_type;
   };
 
-  // With `accumulate`, updates are summed aside until Notify.
+  // With `accumulate`, updates are summed aside until Notify or Close. If the user knows of an
+  // error that closes the table, they are dropped.
   HostEmbedding(std::string label, Table table, bool accumulate)
       : Feed(std::move(label)), table_(std::move(table)), accumulate_(accumulate) {}
 
@@ -45,6 +46,7 @@ class HostEmbedding final : public Feed {
   absl::Status CheckIndices(Indices indices) const;
   std::byte* Row(int64_t index) const { return table_.rows + index * row_bytes_; }
   std::byte* PendingRow(int64_t index);
+  void ApplyPending();
   void Add(const std::byte* from, std::byte* to) const;
 
   const Table table_;

@@ -56,6 +56,18 @@ void Infeed::Close() {
   AwaitDeviceSide();
 }
 
+void Infeed::NoteLaunch() {
+  Feed::NoteLaunch();
+  is_cut_short_ = false;
+}
+
+absl::Status Infeed::CheckInStep() const {
+  if (!is_out_of_step_.load(std::memory_order_relaxed)) return absl::OkStatus();
+  return Error(absl::StatusCode::kFailedPrecondition,
+               "cannot split an element over many processes: an earlier dequeue, which was not "
+               "evenly sharded, has put it out of step with theirs; use a feed for each kind");
+}
+
 void Infeed::CopyFromArray(size_t leaf, int64_t first, int64_t count, std::byte* to) const {
   const int64_t bytes = spec_.leaf_bytes[leaf];
   if (bytes > 0) std::memcpy(to, source_->arrays[leaf] + first * bytes, count * bytes);
@@ -97,10 +109,11 @@ Infeed::Round& Infeed::Join(const Participant& participant) {
   return *round;
 }
 
-absl::StatusOr<bool> Infeed::AwaitElements(int64_t count, Cancelled cancelled) {
+absl::StatusOr<bool> Infeed::AwaitElements(int64_t count, Need need, Cancelled cancelled) {
+  if (IsCutShort(need)) return false;
   if (ring_ == nullptr) return count <= source_->length - position();
   while (std::ssize(held_) < count) {
-    TILERUN_ASSIGN_OR_RETURN(const bool has_next, AwaitRing(cancelled));
+    TILERUN_ASSIGN_OR_RETURN(const bool has_next, AwaitRing(need, cancelled));
     if (!has_next || std::ssize(held_) + 1 == count) return has_next;
     TILERUN_CHECK(ring_->Pop(held_.emplace_back(spec_).leaves, {}));
     ++held_count_;
@@ -108,15 +121,18 @@ absl::StatusOr<bool> Infeed::AwaitElements(int64_t count, Cancelled cancelled) {
   return true;
 }
 
-absl::StatusOr<bool> Infeed::AwaitRing(Cancelled cancelled) {
+absl::StatusOr<bool> Infeed::AwaitRing(Need need, Cancelled cancelled) {
   if (ring_->Peek({}).count > 0) return true;
-  TILERUN_ASSIGN_OR_RETURN(const bool in_time,
-                           Retry(options_.timeout, cancelled, [this](Duration patience) {
-                             return ring_->Peek(patience).count > 0 || ring_->finished();
-                           }));
+  const Waiting waiting(*this, need);
+  TILERUN_ASSIGN_OR_RETURN(
+      const bool in_time, Retry(options_.timeout, cancelled, [&](Duration patience) {
+        return ring_->Peek(patience).count > 0 || ring_->finished() || IsCutShort(need);
+      }));
   if (closed()) return Refusal();
   // The producer's last elements come before its end, so look again.
+  const bool is_finished = ring_->finished();
   if (ring_->Peek({}).count > 0) return true;
+  if (in_time && !is_finished) return false;  // It was cut short.
   if (!in_time) {
     return Error(absl::StatusCode::kDeadlineExceeded,
                  absl::StrFormat("got no element within its timeout of %g s",
@@ -131,13 +147,13 @@ absl::StatusOr<bool> Infeed::AwaitRing(Cancelled cancelled) {
 absl::StatusOr<bool> Infeed::HasNext(Cancelled cancelled) {
   const Turn turn(*this, cancelled);
   if (!turn.ok()) return Refusal();
-  return AwaitElements(1, cancelled);
+  return AwaitElements(1, Need::kHasNext, cancelled);
 }
 
 absl::StatusOr<bool> Infeed::HasNextFor(const Participant& participant, Cancelled cancelled) {
   const Turn turn(*this, cancelled);
   if (!turn.ok()) return Refusal();
-  return AwaitElements(Join(participant).joined, cancelled);
+  return AwaitElements(Join(participant).joined, Need::kHasNext, cancelled);
 }
 
 absl::Status Infeed::DequeueShared(const Participant& participant,
@@ -169,7 +185,7 @@ absl::Status Infeed::Take(Leaves element, Cancelled cancelled) {
     return absl::OkStatus();
   }
   if (ring_ != nullptr && ring_->Pop(element, {})) return absl::OkStatus();
-  TILERUN_ASSIGN_OR_RETURN(const bool has_next, AwaitElements(1, cancelled));
+  TILERUN_ASSIGN_OR_RETURN(const bool has_next, AwaitElements(1, Need::kElement, cancelled));
   if (!has_next) {
     return Error(absl::StatusCode::kOutOfRange,
                  absl::StrFormat("has reached the end of its data, after %d elements", position()));

@@ -63,6 +63,17 @@ class Infeed final : public Feed {
   absl::Status DequeueShared(const Participant& participant, absl::FunctionRef<void(Leaves)> read,
                              Cancelled cancelled);
 
+  // HasNext is false from now until the next launch, so a loop over the feed ends with its results.
+  // Any thread may call.
+  void CutShort() { is_cut_short_ = true; }
+  void NoteLaunch() override;
+
+  // In a call that spans processes, the feeds of all must give the same element to DequeueShared.
+  // A Dequeue in such a call leaves the other processes' feeds where they were. Any thread may
+  // call.
+  void NoteOutOfStep() { is_out_of_step_.store(true, std::memory_order_relaxed); }
+  absl::Status CheckInStep() const;
+
   // Null if there is no prefetching.
   Ring* ring() { return ring_.get(); }
   bool synthetic() const { return options_.synthetic; }
@@ -89,10 +100,12 @@ class Infeed final : public Feed {
     std::optional<Element> shared;
   };
 
+  bool IsCutShort(Need need) const { return need == Need::kHasNext && is_cut_short_; }
+
   // These need the turn.
   Round& Join(const Participant& participant);
-  absl::StatusOr<bool> AwaitElements(int64_t count, Cancelled cancelled);
-  absl::StatusOr<bool> AwaitRing(Cancelled cancelled);
+  absl::StatusOr<bool> AwaitElements(int64_t count, Need need, Cancelled cancelled);
+  absl::StatusOr<bool> AwaitRing(Need need, Cancelled cancelled);
   absl::Status Take(Leaves element, Cancelled cancelled);
 
   int64_t taken() const;
@@ -104,6 +117,8 @@ class Infeed final : public Feed {
   const std::optional<ArraySource> source_;
   std::unique_ptr<Ring> ring_;
   std::atomic<int64_t> read_in_place_ = 0;
+  std::atomic<bool> is_cut_short_ = false;
+  std::atomic<bool> is_out_of_step_ = false;
   // Taken from the ring to see what follows them, for which it may have had no room.
   std::deque<Element> held_;
   std::atomic<int64_t> held_count_ = 0;

@@ -58,6 +58,7 @@ bool Outfeed::Replace(ConstLeaves element) {
 }
 
 absl::Status Outfeed::PushWhenRoom(ConstLeaves element, Cancelled cancelled) {
+  const Waiting waiting(*this, Need::kRoom);
   const auto push = [&](Duration patience) { return ring_->Push(element, patience); };
   const Duration silent = has_warned_ ? options_.timeout : std::min(kSilentWait, options_.timeout);
   TILERUN_ASSIGN_OR_RETURN(bool pushed, Retry(silent, cancelled, push));

@@ -4,7 +4,7 @@ tilerun_proto(xspace_proto pjrt/xspace.proto)
 tilerun_library(plugin
   SOURCES build_executable.cc process.cc cpp/compile.cc
           python/report.cc python/setup_api.cc python/callbacks_api.cc python/feeds_api.cc
-          python/sim_api.cc python/ffi_api.cc python/process_api.cc
+          python/sim_api.cc python/ffi_api.cc python/process_api.cc python/runs_api.cc
           fork.cc pjrt/fork.cc pjrt/waiters.cc
           pjrt/analysis.cc pjrt/assignment.cc pjrt/cluster.cc
           pjrt/buffer.cc pjrt/client.cc pjrt/compile.cc pjrt/device.cc

@@ -15,6 +15,10 @@ constexpr uint32_t kMaxStreams = 1024;
 
 }  // namespace
 
+Cliques::Cliques(int device_count, std::string_view program) : device_count_(device_count) {
+  for (const char letter : program) fingerprint_ = Mix(fingerprint_, letter);
+}
+
 absl::StatusOr<Collective> Cliques::Request(std::string_view name, uint32_t stream,
                                             std::vector<Group> groups,
                                             std::unique_ptr<Exchange> exchange) {

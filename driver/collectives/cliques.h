@@ -25,7 +25,8 @@ struct Collective {
 // One thread may request while a program loads. After that any may read.
 class Cliques {
  public:
-  explicit Cliques(int device_count = 1) : device_count_(device_count) {}
+  // The program's name keeps its calls apart from those of another with the same collectives.
+  explicit Cliques(int device_count = 1, std::string_view program = "");
 
   // Each device must be in exactly one group. `name` tells the kind of the collective.
   absl::StatusOr<Collective> Request(std::string_view name, uint32_t stream,
@@ -40,7 +41,7 @@ class Cliques {
   // Whether no device ever waits for another.
   bool empty() const { return stream_count_ == 0; }
 
-  // The same in every process that has made the same requests.
+  // The same in every process that has made the same requests for the same name.
   uint64_t fingerprint() const { return fingerprint_; }
 
  private:

@@ -32,6 +32,8 @@ Message MessageOf(const CallId& call, const Label& label, std::span<const std::b
 }  // namespace
 
 bool Member::is_mock() const { return team_.roster_->mock; }
+const std::shared_ptr<const Roster>& Member::roster() const { return team_.roster_; }
+bool Member::spans_processes() const { return team_.spans_processes_; }
 
 absl::Status Member::Start(uint32_t stream, const Collective& collective, Arrays arrays,
                            bool finishes_next) {
@@ -128,6 +130,7 @@ Team::Team(const Cliques& cliques, std::shared_ptr<const Roster> roster)
   int local_count = 0;
   for (int number = 0; number < cliques.device_count(); ++number) {
     const int process = roster_->devices[number].process;
+    spans_processes_ |= !roster_->IsLocal(number);
     if (roster_->IsLocal(number)) {
       members_[number].emplace(*this, number, cliques.stream_count());
       ++local_count;

@@ -50,6 +50,9 @@ class Member {
 
   int number() const { return number_; }
   bool is_mock() const;
+  // These two are constant, so any thread may call.
+  const std::shared_ptr<const Roster>& roster() const;
+  bool spans_processes() const;
 
   // A start half never waits for a peer. Leave its arrays alone, and its stream unused, until
   // Finish has succeeded or Withdraw has returned. `finishes_next` says that Finish follows at
@@ -161,6 +164,7 @@ class Team : public std::enable_shared_from_this<Team> {
   const std::shared_ptr<const Roster> roster_;
   std::vector<int> other_processes_;  // Empty if no message is ever needed.
   CallId call_;
+  bool spans_processes_ = false;
   bool spins_ = false;  // Only if every local member can have a CPU.
 
   std::mutex mutex_;                            // Guards all below.

@@ -30,6 +30,7 @@ class LaunchScope {
 
   // Of an array that has been claimed or read.
   static const BlockRef& BlockOf(const TensorControl& array) { return array.owner_.block(); }
+  static bool HasValue(const TensorControl& array) { return array.ready_.Succeeded(); }
 
   // Whether the run may overwrite a claimed block. If so, it now waits for the block's readers.
   bool TryOverwrite(MemoryBlock& block);
@@ -42,6 +43,7 @@ class LaunchScope {
 
   TensorRef NewArray(std::shared_ptr<const Shape> shape, BlockRef block, Event ready) const;
 
+  void DependOn(const Event& event);
   // What the run must wait for, and fail with.
   Event Dependencies() const { return Event::All(dependencies_); }
 
@@ -49,8 +51,6 @@ class LaunchScope {
   void Commit();
 
  private:
-  void DependOn(const Event& event);
-
   const std::shared_ptr<Executor> executor_;
   const std::scoped_lock<std::mutex> lock_;
   absl::InlinedVector<TensorControl*, 16> claimed_;

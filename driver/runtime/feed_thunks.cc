@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "driver/collectives/team.h"
+#include "driver/runtime/effectful_run.h"
 #include "driver/runtime/element_parts.h"
 #include "driver/runtime/run_model.h"
 #include "feeds/host_embedding.h"
@@ -26,6 +27,10 @@ constexpr std::string_view kPrefix = "tilerun.feed.";
 absl::Status Require(bool condition) {
   if (condition) return absl::OkStatus();
   return absl::InvalidArgumentError("its operands or results do not suit its target");
+}
+
+bool SpansProcesses(const RunContext& run) {
+  return run.bindings().member != nullptr && run.bindings().member->spans_processes();
 }
 
 // Null unless a simulated link may check or change the bytes that the run moves.
@@ -141,6 +146,7 @@ class FeedThunk : public Thunk {
 
   absl::Status Bind(feeds::Handle handle, RunContext& run) const {
     TILERUN_ASSIGN_OR_RETURN(const std::shared_ptr<feeds::Feed> found, feeds::Find(handle));
+    if (const auto& effects = run.bindings().effects) effects->Use(handle, found);
     std::shared_ptr<FeedType> feed = std::dynamic_pointer_cast<FeedType>(found);
     if (feed == nullptr) return absl::InvalidArgumentError(found->label() + " has no such method");
     if (MovesElements()) TILERUN_RETURN_IF_ERROR(feed->Accept(spec_));
@@ -179,6 +185,7 @@ class InfeedThunk final : public FeedThunk<feeds::Infeed> {
   bool IsSynthetic(const feeds::Infeed& feed) const override { return feed.synthetic(); }
 
   absl::Status Use(feeds::Infeed& feed, RunContext& run) const override {
+    if (SpansProcesses(run)) feed.NoteOutOfStep();
     TILERUN_RETURN_IF_ERROR(feed.Dequeue(run.Addresses(outputs()), run.cancelled()));
     if (feed.synthetic()) return absl::OkStatus();
     run.CountTraffic({.bytes_from_host = element_bytes()});
@@ -201,6 +208,7 @@ class InfeedPartThunk final : public FeedThunk<feeds::Infeed> {
   absl::Status Use(feeds::Infeed& feed, RunContext& run) const override {
     const auto* starts = reinterpret_cast<const int32_t*>(run.Address(inputs()[1]));
     TILERUN_RETURN_IF_ERROR(parts_.Check(starts));
+    if (SpansProcesses(run)) TILERUN_RETURN_IF_ERROR(feed.CheckInStep());
     const auto& member = run.bindings().member;
     TILERUN_RETURN_IF_ERROR(feed.DequeueShared(
         {member, member == nullptr ? 0 : member->number()},
@@ -344,13 +352,15 @@ bool IsFeedOp(const ir::Op* op) {
          op->String(ir::Attr::kCallTargetName).starts_with(kPrefix);
 }
 
-bool IsFeedHandle(const ir::Op& op) {
-  return IsFeedOp(&op) && op.String(ir::Attr::kCallTargetName).substr(kPrefix.size()) == "handle";
+std::string_view FeedUseOf(const ir::Op& op) {
+  return std::string_view(op.String(ir::Attr::kCallTargetName)).substr(kPrefix.size());
 }
+
+bool IsFeedHandle(const ir::Op& op) { return IsFeedOp(&op) && FeedUseOf(op) == "handle"; }
 
 absl::StatusOr<std::unique_ptr<Thunk>> MakeFeedThunk(ThunkInfo info) {
   // The program's IR outlives its thunks.
-  info.kind = std::string_view(info.op->String(ir::Attr::kCallTargetName)).substr(kPrefix.size());
+  info.kind = FeedUseOf(*info.op);
   if (info.kind == "handle") return std::make_unique<HandleThunk>(std::move(info));
   if (info.kind == "dequeue" && info.op->operands.size() > 1) {
     return std::make_unique<InfeedPartThunk>(std::move(info));

@@ -19,6 +19,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "driver/runtime/thunk.h"
@@ -26,6 +27,8 @@
 namespace tilerun::runtime {
 
 bool IsFeedOp(const ir::Op* op);
+// The last word of a feed op's target, such as "dequeue". It lasts as long as the op.
+std::string_view FeedUseOf(const ir::Op& op);
 bool IsFeedHandle(const ir::Op& op);
 
 // `info.op` is a feed op. This sets the kind.

@@ -97,10 +97,18 @@ class Call {
     return absl::OkStatus();
   }
 
-  // It holds every device's lock at once. So either all runs are queued or none is, and any two
-  // launches are in one order on all the devices that they share, which rules out a deadlock.
   absl::StatusOr<bool> Attempt() {
     for (Launcher& launcher : launchers_) launcher.Reset();
+    absl::StatusOr<bool> queued = BindAndCommit();
+    if (!queued.ok()) {
+      for (Launcher& launcher : launchers_) launcher.Abandon();
+    }
+    return queued;
+  }
+
+  // It holds every device's lock at once. So either all runs are queued or none is, and any two
+  // launches are in one order on all the devices that they share, which rules out a deadlock.
+  absl::StatusOr<bool> BindAndCommit() {
     std::vector<std::optional<LaunchScope>> scopes(launchers_.size());
     for (const size_t i : lock_order_) scopes[i].emplace(launchers_[i].executor());
     TILERUN_RETURN_IF_ERROR(

@@ -147,7 +147,7 @@ void Launcher::QueueOrClaim(LaunchScope& scope) {
   if (claimed_) return scope.Commit();
   const int64_t bytes = run_->fresh_bytes();
   auto work = [program = program_, run = *std::move(run_)](const absl::Status& start) mutable {
-    return start.ok() ? run.Execute() : start;
+    return run.Execute(start);
   };
   WorkQueue::Task task = {std::move(dependencies), std::move(work), result_.done, bytes};
   scope.Commit();
@@ -156,7 +156,7 @@ void Launcher::QueueOrClaim(LaunchScope& scope) {
 
 LaunchResult Launcher::Finish() {
   if (claimed_) {
-    absl::Status status = CatchAll([&] { return run_->Execute(); });
+    absl::Status status = run_->Execute(absl::OkStatus());
     queue_->Release();
     result_.done.Set(std::move(status));
   } else if (!commit_status_.ok()) {

@@ -43,6 +43,8 @@ class Launcher {
 
   // Outside the scope: lets go of all that an earlier attempt took.
   void Reset();
+  // Outside the scope, in place of Commit: lets go of the run, for which others may be waiting.
+  void Abandon() { run_.reset(); }
   // Never waits, and changes no argument.
   absl::Status Bind(LaunchScope& scope);
   // In the same scope: queues the run, or keeps the queue for a brief one. This and Finish never

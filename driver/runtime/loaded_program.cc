@@ -73,7 +73,7 @@ absl::Status LoadedProgram::ReadProgram() {
     return absl::InvalidArgumentError(
         absl::StrFormat("it is for %d devices, and the limit is %d", device_count, kMaxDevices));
   }
-  cliques_ = collectives::Cliques(static_cast<int>(device_count));
+  cliques_ = collectives::Cliques(static_cast<int>(device_count), compiled_.name);
   TILERUN_ASSIGN_OR_RETURN(ir_, ir::FromProto(program.ir()));
   if (!program.tile_plan().empty()) {
     fingerprint_ = std::hash<std::string>()(program.ir().SerializeAsString());
@@ -90,6 +90,7 @@ absl::Status LoadedProgram::ReadProgram() {
   parameter_shapes_ = ir::ShapesOf(ir::ArgumentsOf(ir_));
   result_shapes_ = ir::ShapesOf(ir_.results);
   is_brief_ = IsBrief(program.cost(), cliques_.device_count());
+  effects_ = ProgramEffects::Of(ir_);
   needs_device_ = !program.is_host_work();
   TILERUN_ASSIGN_OR_RETURN(plan_, BufferPlan::Read(program, ir_, ops));
   TILERUN_ASSIGN_OR_RETURN(root_, BuildThunks(program, ops));

@@ -15,6 +15,7 @@
 #include "driver/runtime/buffer_plan.h"
 #include "driver/runtime/device_constants.h"
 #include "driver/runtime/profile.h"
+#include "driver/runtime/program_effects.h"
 #include "driver/runtime/thunk.h"
 
 namespace tilerun::runtime {
@@ -31,6 +32,7 @@ class LoadedProgram {
   std::span<const Shape> parameter_shapes() const { return parameter_shapes_; }
   std::span<const Shape> result_shapes() const { return result_shapes_; }
   const BufferPlan& plan() const { return plan_; }
+  const ProgramEffects& effects() const { return effects_; }
 
   const collectives::Cliques& cliques() const { return cliques_; }
 
@@ -58,6 +60,7 @@ class LoadedProgram {
   std::vector<Shape> parameter_shapes_;
   std::vector<Shape> result_shapes_;
   BufferPlan plan_;
+  ProgramEffects effects_;
   bool is_brief_ = false;
   bool needs_device_ = true;
   std::optional<size_t> fingerprint_;  // See ModelledProgram::Traits.

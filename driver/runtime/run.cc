@@ -1,12 +1,16 @@
 #include "driver/runtime/run.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "driver/collectives/team.h"
 #include "driver/executor/executor_core.h"
 #include "driver/executor/transfer.h"
+#include "driver/runtime/effectful_run.h"
+#include "driver/runtime/failure_log.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -35,7 +39,8 @@ Run::Run(const LoadedProgram& program, const DeviceConstants& constants, Executo
       core_(core),
       bindings_{.cancelled = core.programs().cancelled()},
       blocks_(constants.addresses.size()),
-      addresses_(constants.addresses.begin(), constants.addresses.end()) {}
+      addresses_(constants.addresses.begin(), constants.addresses.end()),
+      launched_at_(FailureLog::Shared().now()) {}
 
 absl::StatusOr<std::vector<TensorRef>> Run::Bind(LaunchScope& scope,
                                                  std::span<TensorControl* const> arguments,
@@ -66,7 +71,37 @@ absl::StatusOr<std::vector<TensorRef>> Run::Bind(LaunchScope& scope,
   if (constants_.modelled != nullptr) {
     TILERUN_RETURN_IF_ERROR(constants_.modelled->CheckRun(Operands()));
   }
+  if (program_.effects().any) ListEffects(scope, arguments);
   return results;
+}
+
+void Run::ListEffects(LaunchScope& scope, std::span<TensorControl* const> arguments) {
+  const ProgramEffects& effects = program_.effects();
+  bindings_.effects = std::make_shared<EffectfulRun>(EffectfulRun::Facts{
+      .program = program_.compiled().name,
+      .device = core_.allocator().description().Name(),
+      .roster = bindings_.member == nullptr ? nullptr : bindings_.member->roster(),
+      .is_nested = ExecutorCore::ThisThreadServesRuns(),
+      .has_unbounded_loop = program_.compiled().program.cost().has_unbounded_loop(),
+      .has_lasting_effects = effects.lasting,
+      .asks_has_next = effects.asks_has_next});
+  const auto use = [&](feeds::Handle handle) {
+    const absl::StatusOr<std::shared_ptr<feeds::Feed>> feed = feeds::Find(handle);
+    if (!feed.ok()) return;  // The run says so, if it gets that far.
+    (*feed)->NoteLaunch();
+    bindings_.effects->Use(handle, *feed);
+  };
+  for (const size_t parameter : effects.feed_parameters) {
+    if (!LaunchScope::HasValue(*arguments[parameter])) continue;
+    feeds::Handle handle = 0;
+    std::memcpy(&handle, LaunchScope::BlockOf(*arguments[parameter])->data(), sizeof(handle));
+    use(handle);
+  }
+  for (const size_t channel : effects.feed_channels) {
+    if (channel >= bindings_.host_functions.size()) continue;
+    use(static_cast<feeds::Handle>(bindings_.host_functions[channel]));
+  }
+  for (const Event& end : bindings_.effects->Predecessors()) scope.DependOn(end);
 }
 
 bool Run::IsDonation(size_t parameter, const LaunchOptions& options) const {
@@ -162,7 +197,20 @@ bool Run::IsBrief() const {
                                        : core_.allocator().description().is_host;
 }
 
-absl::Status Run::Execute() {
+absl::Status Run::Execute(const absl::Status& start) {
+  absl::Status status = start.ok() ? CatchAll([&] { return ExecuteOnModel(); }) : start;
+  if (!status.ok()) {
+    FailureLog::Shared().Note({.error = status,
+                               .is_inherited = !start.ok(),
+                               .launched_at = launched_at_,
+                               .call = bindings_.member,
+                               .effects = bindings_.effects.get()});
+  }
+  bindings_.effects = nullptr;
+  return status;
+}
+
+absl::Status Run::ExecuteOnModel() {
   ModelledRun* const modelled = bindings_.modelled.get();
   absl::Status status = CatchAll([&] {
     if (modelled != nullptr) TILERUN_RETURN_IF_ERROR(modelled->Begin(bindings_.cancelled));

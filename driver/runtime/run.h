@@ -39,8 +39,9 @@ class Run {
   // After Book: whether the launching thread may call Execute, and so spare a hand-off.
   bool IsBrief() const;
 
-  // Once the scope's dependencies have succeeded.
-  absl::Status Execute();
+  // Once the scope's dependencies have ended, with the outcome `start`. If that is an error, the
+  // run only passes it on. It never throws.
+  absl::Status Execute(const absl::Status& start);
 
   // The bytes that Bind allocated for this run alone.
   int64_t fresh_bytes() const { return fresh_bytes_; }
@@ -55,6 +56,8 @@ class Run {
   absl::StatusOr<BlockRef> BlockForResult(int result, const LaunchOptions& options);
   absl::StatusOr<BlockRef> AllocateFresh(int64_t size, Residency residency);
   std::vector<ModelledProgram::Operand> Operands() const;
+  void ListEffects(LaunchScope& scope, std::span<TensorControl* const> arguments);
+  absl::Status ExecuteOnModel();
   absl::Status ExecuteThunks();
   void NoteTraffic();
 
@@ -69,6 +72,7 @@ class Run {
   Copies copies_before_;  // Of parameters that the program overwrites and others can still see.
   Copies copies_after_;   // Of results that cannot stay where the program leaves them.
   int64_t fresh_bytes_ = 0;
+  int64_t launched_at_;  // On the clock of the FailureLog.
 };
 
 }  // namespace tilerun::runtime

@@ -27,6 +27,7 @@ class Member;
 
 namespace tilerun::runtime {
 
+class EffectfulRun;
 class ModelledRun;
 class Thunk;
 
@@ -50,6 +51,7 @@ struct RunBindings {
   std::vector<int64_t> host_functions;
   std::shared_ptr<collectives::Member> member;
   std::shared_ptr<ModelledRun> modelled;  // Null unless the device is simulated.
+  std::shared_ptr<EffectfulRun> effects;  // Null unless the program has some.
 };
 
 // The state of one run. Thunks on side streams share it, and each touches only its own counters

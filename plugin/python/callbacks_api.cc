@@ -1,6 +1,5 @@
-// The C functions behind tilerun/_host_threads.py and tilerun/_interrupt.py.
+// The C functions behind tilerun/_host_threads.py.
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -9,7 +8,6 @@
 #include "base/export.h"
 #include "driver/executor/executor.h"
 #include "feeds/rendezvous.h"
-#include "plugin/process.h"
 #include "plugin/python/report.h"
 
 namespace tilerun::plugin {
@@ -23,10 +21,6 @@ thread_local Rendezvous::Message current_call;
 absl::Status Answer(absl::StatusOr<std::string> answer) {
   Rendezvous::Shared().Answer(std::exchange(current_call, {}).key, std::move(answer));
   return absl::OkStatus();
-}
-
-std::chrono::steady_clock::time_point FromMonotonic(int64_t nanoseconds) {
-  return std::chrono::steady_clock::time_point(std::chrono::nanoseconds(nanoseconds));
 }
 
 }  // namespace
@@ -56,21 +50,6 @@ TILERUN_API int tilerun_answer_call(size_t count, const char* const* results, co
 
 TILERUN_API int tilerun_fail_call(const char* message, size_t size) {
   return Report([&] { return Answer(absl::UnknownError({message, size})); });
-}
-
-// Executor::CancelRuns, on every open device. The times are nanoseconds of CLOCK_MONOTONIC.
-TILERUN_API int tilerun_cancel_runs(int64_t launched_before, int64_t started_before, int* cancelled,
-                                    int* in_flight) {
-  return Report([&] {
-    CancelOutcome outcome;
-    for (const auto& executor : OpenDevices()) {
-      outcome +=
-          executor->CancelRuns({FromMonotonic(launched_before), FromMonotonic(started_before)});
-    }
-    *cancelled = outcome.cancelled;
-    *in_flight = outcome.in_flight;
-    return absl::OkStatus();
-  });
 }
 
 }  // extern "C"

@@ -12,14 +12,13 @@
 
 #include "base/export.h"
 #include "base/status.h"
-#include "driver/executor/executor_core.h"
+#include "driver/executor/executor.h"
 #include "feeds/bench.h"
 #include "feeds/host_embedding.h"
 #include "feeds/infeed.h"
 #include "feeds/outfeed.h"
 #include "feeds/registry.h"
 #include "feeds/soak.h"
-#include "plugin/process.h"
 #include "plugin/python/report.h"
 
 namespace tilerun::plugin {
@@ -85,6 +84,34 @@ TILERUN_API void tilerun_feed_stats(const HostFeed* feed, feeds::Stats* stats) {
   const auto* infeed = dynamic_cast<const feeds::Infeed*>(feed->feed.get());
   *stats = infeed != nullptr ? infeed->stats() : feed->outfeed().stats();
 }
+
+// Returns a feeds::Need.
+TILERUN_API int tilerun_feed_wait(const HostFeed* feed, double* seconds) {
+  const feeds::Wait wait = feed->feed->wait();
+  *seconds = std::chrono::duration<double>(wait.length).count();
+  return static_cast<int>(wait.need);
+}
+
+TILERUN_API void tilerun_feed_interrupt(const HostFeed* feed) { feed->feed->Interrupt(); }
+
+TILERUN_API void tilerun_feed_excuse(const HostFeed* feed, int excuse) {
+  feed->feed->set_excuse(static_cast<feeds::Excuse>(excuse));
+}
+
+TILERUN_API int tilerun_feed_has_failure(const HostFeed* feed, bool* has_failure) {
+  return ReportUnlessForked([&] { *has_failure = !feed->feed->failures().empty(); });
+}
+
+// Leaves `error` alone if there is none.
+TILERUN_API int tilerun_feed_take_failure(const HostFeed* feed, bool even_if_seen,
+                                          const char** error) {
+  return ReportUnlessForked([&] {
+    const absl::Status failure = feed->feed->failures().Take(even_if_seen);
+    if (!failure.ok()) *error = LendText(failure.ToString());
+  });
+}
+
+TILERUN_API void tilerun_infeed_cut_short(const HostFeed* feed) { feed->infeed().CutShort(); }
 
 // Without `arrays`, the caller fills the feed.
 TILERUN_API int tilerun_infeed_open(NewFeed* opened, const HostSpec* spec, int64_t prefetch,
@@ -176,20 +203,6 @@ TILERUN_API int tilerun_embedding_open(NewFeed* opened, const HostSpec* row, std
         std::make_shared<feeds::HostEmbedding>(opened->label, std::move(table), accumulate));
   });
 }
-
-// A new event that ends after the runs launched so far, on all devices.
-TILERUN_API int tilerun_launches_mark(Event** mark) {
-  return Report([&] {
-    std::vector<Event> tails;
-    for (const auto& device : OpenDevices()) tails.push_back(device->core().programs().Tail());
-    *mark = new Event(Event::All(tails));
-    return absl::OkStatus();
-  });
-}
-
-TILERUN_API bool tilerun_launches_ended(const Event* mark) { return mark->IsReady(); }
-
-TILERUN_API void tilerun_launches_destroy(const Event* mark) { delete mark; }
 
 TILERUN_API int tilerun_feeds_measure(int transport, int64_t bytes, int feed_count, double seconds,
                                       feeds::Measurement* result) {

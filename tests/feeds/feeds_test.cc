@@ -5,6 +5,7 @@
 #include <chrono>
 #include <future>
 #include <numeric>
+#include <thread>
 #include <vector>
 
 #include "feeds/host_embedding.h"
@@ -67,6 +68,29 @@ TEST(Infeed, DeliversWhatCameBeforeAnError) {
   feed->ring()->Finish(absl::DataLossError("torn page"));
   EXPECT_THAT(DequeueAll(*feed), ElementsAre(5));
   EXPECT_THAT(feed->HasNext(kGoOn).status().ToString(), HasSubstr("DATA_LOSS"));
+}
+
+TEST(Infeed, ShowsItsWaitsAndLetsTheHostEndThem) {
+  const std::shared_ptr<Infeed> feed = *Infeed::Create("feed", IntSpec(), {});
+  const auto await_need = [&](Need need) {
+    while (feed->wait().need != need) std::this_thread::yield();
+  };
+  int value = 5;
+  auto taken = std::async(std::launch::async, [&] { return feed->Dequeue(LeafOf(value), kGoOn); });
+  await_need(Need::kElement);
+  feed->Interrupt();
+  EXPECT_TRUE(absl::IsCancelled(taken.get()));
+
+  auto has_next = std::async(std::launch::async, [&] { return feed->HasNext(kGoOn); });
+  await_need(Need::kHasNext);
+  feed->CutShort();
+  EXPECT_FALSE(has_next.get().value());
+  EXPECT_EQ(feed->wait().need, Need::kNothing);
+
+  ASSERT_TRUE(feed->ring()->Push(LeafOf(value), {}));
+  EXPECT_FALSE(feed->HasNext(kGoOn).value());
+  feed->NoteLaunch();
+  EXPECT_TRUE(feed->HasNext(kGoOn).value());
 }
 
 TEST(Infeed, LooksAheadForEachParticipantPastItsCapacity) {

@@ -1,4 +1,4 @@
-"""Host callbacks through JAX. Ctrl-C and exit are in test_interrupt.py."""
+"""Host callbacks through JAX. test_interrupt.py has Ctrl-C, and test_exit.py exit."""
 
 import gc
 import threading

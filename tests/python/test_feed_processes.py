@@ -1,4 +1,4 @@
-"""Feeds as whole processes meet them: signals, exit, the command, and other backends."""
+"""Feeds as whole processes meet them: signals, the command, and other backends."""
 
 import re
 from pathlib import Path
@@ -18,10 +18,6 @@ BLOCKED_RUN = """
     feed = tilerun.Infeed(stuck())
     result = jax.jit(lambda: feed.dequeue() + feed.dequeue())()
 """
-
-
-def test_exit_with_a_blocked_run_is_quiet(python):
-    assert python(BLOCKED_RUN, JAX_PLATFORMS="tilecpu").stderr == ""
 
 
 def test_ctrl_c_ends_a_blocked_run(python):

@@ -180,11 +180,23 @@ def test_a_name_can_be_reused():
 
 def test_a_run_keeps_its_feed_alive(stuck):
     with Infeed(stuck) as gate:
-        take(gate, 3)
+        blocked = take(gate, 3)
         result = take(Infeed(np.arange(3) + 4), 3)
         gc.collect()
         gate.close()
     assert result.tolist() == [4, 5, 6]
+    with pytest.raises(RunError, match="closed"):
+        blocked.block_until_ready()
+
+
+def test_arrays_are_copied_unless_they_are_read_only_or_mapped(tmp_path):
+    writable, lent = np.zeros((2, 3), np.int32)
+    read_only = lent.view()
+    read_only.flags.writeable = False
+    mapped = np.memmap(tmp_path / "numbers", np.int32, "w+", shape=3)
+    with Infeed.from_arrays((writable, read_only, mapped), prefetch=0) as feed:
+        writable[:] = lent[:] = mapped[:] = 1
+        assert [column.sum() for column in take(feed, 3)] == [0, 3, 3]
 
 
 @pytest.mark.parametrize("source", [np.arange(9), range(9)])
@@ -263,6 +275,7 @@ def failing():
         (failing, r"element 2: its iterator raised KeyError: 'no such shard'"),
         (lambda: [0, 1, np.arange(2)], r"element 2.*expected int32\[\], but got int64\[2\]"),
         (lambda: [0, 1, 2.5], r"element 2.*but got float64\[\]"),
+        (lambda: [0, 1, 2**31], r"INVALID_ARGUMENT.*element 2: 2147483648 does not fit in int32"),
         (lambda: [0, 1, (2,)], r"element 2.*but got int64\[\] as \(\*,\)"),
     ],
 )
@@ -283,13 +296,6 @@ def test_timeouts(stuck):
         assert out.drain() == [0, 1, 2]
 
 
-def test_leaving_with_stops_a_program_that_has_lost_its_reader():
-    with Outfeed(capacity_bytes=4, timeout=None) as out:
-        result = count_to(out, 9)
-    with pytest.raises(RunError, match="the outfeed is closed"):
-        result.block_until_ready()
-
-
 def test_an_outfeed_has_one_type():
     with Outfeed(spec=np.ones(2)) as out, pytest.raises(RunError, match=r"holds float32\[2\]"):
         count_to(out, 1).block_until_ready()
@@ -306,11 +312,12 @@ def test_an_outfeed_has_one_type():
         (lambda: Infeed([1], position=-1), "position must be"),
         (lambda: Infeed(np.ones(2), spec=INT), "spec is int32"),
         (lambda: Infeed.from_arrays((np.ones(2), np.ones(3))), "of one length"),
+        (lambda: Infeed(np.array([[1, -(2**40)]])), "-1099511627776 does not fit in int32"),
         (lambda: Outfeed("first"), "mode"),
         (lambda: Outfeed().enqueue(jax.random.key(0)), "key_data"),
         (lambda: jax.jit(lambda out: out.drain())(Outfeed()), "outside jit"),
     ],
 )
 def test_bad_arguments(call, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+    with pytest.raises((OverflowError, TypeError, ValueError), match=message):
         call()

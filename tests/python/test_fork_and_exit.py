@@ -1,4 +1,4 @@
-"""Forks and exits with work in flight. test_interrupt.py and test_feed_processes.py have more."""
+"""Forks and exits with work in flight. test_exit.py has the runs that exit waits for."""
 
 import textwrap
 

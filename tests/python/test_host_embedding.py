@@ -38,6 +38,17 @@ def test_updates_add_up(device, accumulate):
     assert after.tolist() == table[1].tolist() == [6, 7]
 
 
+def test_closing_applies_what_has_accumulated_unless_an_exception_closes(device):
+    table = numbers()
+    with HostEmbedding(table, accumulate=True) as embedding:
+        embedding.update(0, jnp.ones(2))
+        assert embedding.lookup(0).tolist() == [0, 1]
+    with pytest.raises(KeyError), HostEmbedding(table, accumulate=True) as embedding:
+        embedding.update(0, jnp.ones(2))
+        raise KeyError(embedding.lookup(0).tolist())
+    assert table[0].tolist() == [1, 2]
+
+
 def test_64_bits(device):
     table = np.ones((2, 1))
     with jax.enable_x64(), HostEmbedding(table) as embedding:

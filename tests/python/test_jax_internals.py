@@ -4,6 +4,7 @@ import threading
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax.experimental import pallas
 from jax.extend.core import Primitive
@@ -139,6 +140,21 @@ def test_refuse_in_batched_cond(device):
     feed = tilerun.Infeed([1])
     with pytest.raises(NotImplementedError, match="both branches"):
         jax.vmap(lambda p: jax.lax.cond(p, feed.dequeue, lambda: 0))(jnp.ones(2, bool))
+
+
+def test_check_batched_while(device):
+    def count(end, test=lambda i, end: i < end, use=lambda: None):
+        return jax.lax.while_loop(lambda i: test(i, end), lambda i: (use(), i + 1)[1], 0)
+
+    ends, rows = jnp.array([1, 3]), np.zeros(1, np.float32)
+    with tilerun.Infeed(range(9)) as feed, tilerun.HostEmbedding(rows) as table:
+        assert jax.vmap(lambda end: count(end, use=feed.dequeue))(ends).tolist() == [1, 3]
+        with pytest.raises(NotImplementedError, match="twice a trip"):
+            jax.vmap(lambda end: count(end, test=lambda _, end: feed.dequeue() < end))(ends)
+        with pytest.raises(NotImplementedError, match="lanes that have ended"):
+            jax.vmap(lambda end: count(end, use=jax.jit(lambda: table.update(0, end))))(ends)
+        jax.vmap(lambda x: count(2, use=lambda: table.update(0, x)))(ends)
+    assert (feed.position, rows[0]) == (3, 8)
 
 
 def test_refuse_in_linearized_while(device):

@@ -75,11 +75,30 @@ os._exit(0)  # JAX's own exit would wait for the lost process.
 """
 
 
+MISMATCH = """
+import tilerun
+
+def outcome(function, *args):
+    try:
+        return np.asarray(jax.jit(function, out_shardings=NamedSharding(mesh, P()))(*args))
+    except jax.errors.JaxRuntimeError as error:
+        return str(error).split(":")[0]
+
+with tilerun.Infeed(np.arange(6).reshape(3, 2)) as feed:
+    split = lambda: feed.dequeue(NamedSharding(mesh, P("x")))
+    print(outcome(split), outcome(lambda: feed.dequeue()), outcome(split))
+
+def weights(x): return x.sum()
+def losses(x): return x.sum()
+print(outcome([weights, losses][process], put(np.ones(2), "x")))
+"""
+
+
 @pytest.fixture
 def job(tmp_path):
     """Runs code in a process for each number of devices, and returns what each printed."""
 
-    def run(code, platform, device_counts):
+    def run(code, platform, device_counts, options=""):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             address = f"127.0.0.1:{probe.getsockname()[1]}"
         ours = ("JAX_", "TILERUN_", "GLOO_")
@@ -91,7 +110,7 @@ def job(tmp_path):
         processes = [
             subprocess.Popen(
                 [sys.executable, script, address, str(len(device_counts)), str(index)],
-                env=env | {"TILERUN_OPTIONS": f"device_count: {count}"},
+                env=env | {"TILERUN_OPTIONS": f"device_count: {count} {options}"},
                 stdout=subprocess.PIPE,
                 text=True,
             )
@@ -122,3 +141,8 @@ def test_a_killed_process_is_named_and_the_other_lives(job):
         assert error.startswith("UNAVAILABLE")
         assert "waiting for tilesim:1 of process 1: process 1 was lost" in error
     assert survivor[2] == "3"
+
+
+def test_processes_that_are_out_of_step_get_errors_and_not_each_others_data(job):
+    outcomes = job(MISMATCH, "tilecpu", [1, 1], "collectives { timeout_seconds: 3 }")
+    assert outcomes == [(["[0 1] [2 3] FAILED_PRECONDITION", "DEADLINE_EXCEEDED"], 0)] * 2

@@ -96,6 +96,24 @@ def test_a_bad_sharding_costs_no_element(mesh):
         assert feed.position == 0
 
 
+def test_calls_keep_their_order_on_other_lists_of_devices(mesh):
+    def enqueue_on(devices, number, pause):
+        def program(out):
+            io_callback(lambda: time.sleep(pause), None)
+            out.enqueue(number)
+
+        whole = NamedSharding(Mesh(devices, "x"), P())
+        jax.jit(program, in_shardings=whole)(out)
+
+    first, second, third = mesh.devices
+    with Outfeed() as out:
+        enqueue_on([first, second], 0, 0.3)
+        enqueue_on([second, first], 1, 0.2)
+        enqueue_on([first], 2, 0.1)
+        enqueue_on([third, first], 3, 0)
+        assert list(out) == [0, 1, 2, 3]
+
+
 def test_devices_take_turns_in_mesh_order_however_late_they_come(mesh):
     def relay(feed, out):
         def step(number, _):

@@ -5,7 +5,7 @@ target_compile_options(runtime_test_code PRIVATE
   -fno-sanitize=all -fno-stack-protector -fno-exceptions -fvisibility=default)
 
 tilerun_test(runtime
-  SOURCES launch_test.cc program_builder.cc thunk_test.cc
+  SOURCES failure_log_test.cc launch_test.cc program_builder.cc thunk_test.cc
   DEPS tilerun_platforms tilerun_runtime)
 target_compile_definitions(runtime_test PRIVATE
   TEST_CODE_PATH="$<TARGET_OBJECTS:runtime_test_code>")

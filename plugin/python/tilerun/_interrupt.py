@@ -1,28 +1,23 @@
-"""Stops runs that would hold up Ctrl-C or the exit of the process. PJRT passes on neither."""
+"""What Ctrl-C does to runs, as PJRT does not pass it on: the first spares them, a second not."""
 
-import atexit
 import contextlib
-import ctypes
 import functools
 import logging
 import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 
-from tilerun import _host_threads, _jax_internals, _library
+from tilerun import _launches
+from tilerun._feeds import native
+from tilerun._feeds.native import Excuse, NativeFeed
 
-# In seconds: how long a run may go on. One that ends sooner keeps its results, so a handler of
-# KeyboardInterrupt can still save what a loop of short steps has computed.
-_PATIENCE_AFTER_CTRL_C = 0.5
-_PATIENCE_AT_EXIT = 2.0
-_PATIENCE_BEHIND_A_CANCELLED_RUN = 0.05
-# After this long of cancelling, the runs that are left get no patience at all.
-_PATIENCE_BEHIND_ALL = 0.15
-# For cancelled runs to end, and for the callbacks that they leave behind.
-_GRACE = 2.0
-_CALLBACK_GRACE = 0.5
-_POLL_PERIOD = 0.01
+# In seconds.
+_SILENCE = 0.05  # Runs that end in this time need no message.
+# A run that has waited this long at a feed is not going to end by itself. Nor are those behind it.
+PATIENCE_AT_A_FEED = 2.0
+_PATIENCE_BEHIND_IT = 0.02
 
 _logger = logging.getLogger("tilerun")
 
@@ -47,15 +42,20 @@ def watch_for_ctrl_c() -> None:
 
 
 def _watch(reader: int, earlier: int) -> None:
+    last_press = 0.0
     while signals := os.read(reader, 256):
-        now = time.monotonic()
         if earlier != -1:
             with contextlib.suppress(OSError):
                 os.write(earlier, signals)
-        if signal.SIGINT in signals and not _user_handles_ctrl_c():
-            arguments = (now, _PATIENCE_AFTER_CTRL_C)
-            with contextlib.suppress(RuntimeError):  # Python starts no thread once it is exiting.
-                threading.Thread(target=_end_runs, args=arguments, daemon=True).start()
+        for _ in range(0 if _user_handles_ctrl_c() else signals.count(signal.SIGINT)):
+            is_second = _launches.any_in_flight(last_press)
+            last_press = time.monotonic()
+            _start(_launches.cancel_runs if is_second else _let_runs_end, last_press)
+
+
+def _start(work: Callable[[float], None], pressed: float) -> None:
+    with contextlib.suppress(RuntimeError):  # Python starts no thread once it is exiting.
+        threading.Thread(target=work, args=(pressed,), name="tilerun-ctrl-c", daemon=True).start()
 
 
 def _user_handles_ctrl_c() -> bool:
@@ -64,45 +64,16 @@ def _user_handles_ctrl_c() -> bool:
     return callable(handler) and handler is not signal.default_int_handler
 
 
-@functools.cache
-def finish_runs_at_exit() -> None:
-    """Runs before JAX's own hook, which would wait for ever for a loop with callbacks."""
-    atexit.register(_finish_runs, os.getpid())
-
-
-def _finish_runs(process: int) -> None:
-    if os.getpid() != process:
+def _let_runs_end(pressed: float) -> None:
+    launched = {run.number for run in _launches.effectful_runs()}
+    if _launches.wait_until(lambda: not _launches.any_in_flight(pressed), _SILENCE):
         return
-    if _end_runs(time.monotonic(), _PATIENCE_AT_EXIT):
-        _logger.warning(
-            "Tilerun cancelled a program that was still running at exit. "
-            "To let its callbacks finish, call jax.effects_barrier() first."
-        )
-    _host_threads.wait_until_idle(_CALLBACK_GRACE)
-    _jax_internals.forget_effects(_library.PLATFORMS)
-
-
-def _end_runs(asked: float, patience: float) -> bool:
-    """Waits for the runs launched before ``asked``, and returns whether it had to cancel any."""
-    cancelled, in_flight = ctypes.c_int(), ctypes.c_int()
-    first_cancel = last_cancel = None
-    while True:
-        cutoff = time.monotonic() - patience
-        times = (asked, cutoff if cutoff >= asked else 0)
-        _library.call(
-            "tilerun_cancel_runs",
-            *(ctypes.c_int64(int(seconds * 1e9)) for seconds in times),
-            ctypes.byref(cancelled),
-            ctypes.byref(in_flight),
-        )
-        if not in_flight.value:
-            break
-        if cancelled.value:
-            last_cancel = time.monotonic()
-            first_cancel = first_cancel or last_cancel
-            patient = last_cancel < first_cancel + _PATIENCE_BEHIND_ALL
-            patience = _PATIENCE_BEHIND_A_CANCELLED_RUN if patient else 0
-        elif last_cancel is not None and cutoff > last_cancel + _GRACE:
-            break
-        time.sleep(_POLL_PERIOD if patience else _POLL_PERIOD / 10)
-    return last_cancel is not None
+    _logger.warning("Tilerun lets the runs in flight end. A second Ctrl-C cancels them.")
+    interrupted: set[NativeFeed] = set()
+    while runs := [run for run in _launches.effectful_runs() if run.number in launched]:
+        for feed in native.used_by(runs):
+            patience = _PATIENCE_BEHIND_IT if feed in interrupted else PATIENCE_AT_A_FEED
+            if feed.wait().seconds > patience:
+                interrupted.add(feed)
+                feed.interrupt(Excuse.USER_KNOWS)
+        time.sleep(_PATIENCE_BEHIND_IT / 2)

@@ -340,3 +340,18 @@ def refuse_in_linearized_while(effect: Any, message: str) -> None:
         return original(trace, *tracers, **params)
 
     partial_eval.custom_partial_eval_rules[loops.while_p] = split
+
+
+def check_batched_while(effect: Any, check: Callable[[Any, Any], None]) -> None:
+    """Calls ``check`` on the cond and body of each loop with ``effect`` whose predicate is mapped.
+
+    ``vmap`` runs its body for lanes that have ended too, and its cond twice for each trip.
+    """
+
+    def lower(rule: Any, ctx: Any, *args: Any, **params: Any) -> Any:
+        cond, body = params["cond_jaxpr"], params["body_jaxpr"]
+        if cond.out_avals[0].shape and effect in cond.effects | body.effects:
+            check(cond, body)
+        return rule(ctx, *args, **params)
+
+    wrap_lowering(loops.while_p, lower)

@@ -57,7 +57,7 @@ def _changed(error: Exception) -> str:
 def _start(platform: str) -> Any:
     with needing_supported_jax():
         _library.load()
-        from tilerun import _extensions, _jax_internals, _process
+        from tilerun import _exit, _extensions, _jax_internals, _process
 
         _extensions.install(platform)
         client = _jax_internals.make_client(platform, _library.PATH)
@@ -68,4 +68,5 @@ def _start(platform: str) -> Any:
         from tilerun._reports import session
 
         session.on_start(client.process_index(), holder=client)
+    _exit.finish_runs_at_exit(platform)  # Last, so that a report has the runs that this waits for.
     return client

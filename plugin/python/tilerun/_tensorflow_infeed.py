@@ -61,7 +61,7 @@ class Infeed:
         return self
 
     def __exit__(self, error_type: object, *rest: object) -> None:
-        """Lets the programs launched so far finish, unless there is an exception, and closes."""
+        """As ``tilerun.Infeed``: lets runs finish, closes, and raises a failure not yet seen."""
         self._feed.__exit__(error_type, *rest)
 
     def _call(self, op: str, results: Sequence[tf.TensorSpec]) -> Any:

@@ -3,8 +3,9 @@
 import ctypes
 
 from tensorflow.python.eager import context
+from tensorflow.python.framework import errors
 
-from tilerun import _lapack, _library, _tensorflow_build
+from tilerun import _failures, _lapack, _library, _tensorflow_build
 from tilerun._reports import session
 from tilerun._tensorflow_infeed import Infeed
 
@@ -33,6 +34,7 @@ def _register() -> None:
     if state._physical_devices is not None:
         state.reinitialize_physical_devices()
     _lapack.locate()
+    _failures.watch(errors.OpError)
 
 
 _register()

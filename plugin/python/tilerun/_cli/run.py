@@ -87,6 +87,7 @@ def _run_as_main(source: bytes, file: str) -> int:
         exec(compile(source, file, "exec", dont_inherit=True), vars(main))
     except (Exception, KeyboardInterrupt) as error:
         session.note_error(error)
+        sys.last_value = error  # As Python notes it, for the hooks at exit.
         assert error.__traceback__ is not None
         frames = error.__traceback__.tb_next  # The script's own.
         sys.excepthook(type(error), error.with_traceback(frames), frames)

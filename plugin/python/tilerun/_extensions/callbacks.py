@@ -11,7 +11,7 @@ from jax.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from tilerun import _host_threads, _interrupt, _jax_internals, _library
+from tilerun import _exit, _host_threads, _jax_internals, _library
 
 
 @functools.cache
@@ -91,7 +91,7 @@ def _lower(
     emit = functools.partial(_emit, _host_threads.register(callback), on_shards)
     # JAX then holds it for as long as the executable, and until the last run has ended.
     ctx.module_context.add_host_callback(callback)
-    _interrupt.finish_runs_at_exit()
+    _exit.finish_runs_at_exit("callbacks")
 
     stored = map(_jax_internals.stored_as, result_avals)
     types = [ir.RankedTensorType.get(shape, mlir.dtype_to_ir_type(t)) for shape, t in stored]

@@ -1,27 +1,21 @@
 """What infeeds, outfeeds and host embeddings share: a handle for programs, and a lifetime."""
 
-import atexit
 import contextlib
 import dataclasses
-import functools
 import math
 import operator
 import os
 import threading
-import time
 import weakref
-from collections.abc import Callable
 from typing import Any, Self
 
 import jax
 
-from tilerun import _interrupt
-from tilerun._feeds import ops
+from tilerun import _exit
+from tilerun._feeds import closing, ops
 from tilerun._feeds.element_types import ElementType
 from tilerun._feeds.native import ENDLESS, NativeFeed
 from tilerun._launches import Launches, await_runs, wait_until
-
-_PATIENCE_AT_EXIT = 0.25  # Seconds, for runs to end and again for readers to.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -62,6 +56,7 @@ class Feed:
     def _own(self, native: NativeFeed) -> None:
         self._owned = native
         weakref.finalize(self, _close_when_unused, native, os.getpid()).atexit = False
+        _exit.finish_runs_at_exit("feeds")
 
     @property
     def _handle(self) -> Any:
@@ -78,23 +73,14 @@ class Feed:
 
     def close(self) -> None:
         """Closes it now, and frees its name. A program that goes on using it fails."""
-        self._native.close()
+        closing.close(self._native)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        """Lets the programs launched so far finish, unless there is an exception, and closes."""
-        try:
-            if error_type is None and not self._native.closed:
-                launches, is_stalled = Launches(), self._stalls()
-                wait_until(lambda: launches.ended() or is_stalled())
-        finally:
-            self.close()
-
-    def _stalls(self) -> Callable[[], bool]:
-        """Returns a test, to be polled, of whether a program waits for this feed in vain."""
-        return lambda: False
+        """Lets the programs launched so far finish, closes, and raises a failure not yet seen."""
+        closing.leave(self._native, error_type)
 
 
 def stats_of(native: NativeFeed) -> FeedStats:
@@ -138,32 +124,3 @@ def _close_when_unused(native: NativeFeed, process: int) -> None:
         return
     with contextlib.suppress(RuntimeError):  # Python starts no thread once it is exiting.
         threading.Thread(target=close, name="tilerun-feed-closer", daemon=True).start()
-
-
-# Each queue that a program could wait for, and the thread that fills it, if any.
-_queues: weakref.WeakKeyDictionary[NativeFeed, threading.Thread | None]
-_queues = weakref.WeakKeyDictionary()
-
-
-def close_at_exit(native: NativeFeed, reader: threading.Thread | None = None) -> None:
-    _register_exit_hook()
-    _queues[native] = reader
-
-
-@functools.cache
-def _register_exit_hook() -> None:
-    _interrupt.finish_runs_at_exit()  # Hooks run last to first, and that one waits for programs.
-    atexit.register(_close_queues, os.getpid())
-
-
-def _close_queues(process: int) -> None:
-    if os.getpid() != process:
-        return
-    queues = list(_queues.items())
-    await_runs(_PATIENCE_AT_EXIT)
-    for native, _ in queues:
-        native.close()
-    deadline = time.monotonic() + _PATIENCE_AT_EXIT
-    for _, reader in queues:
-        if reader is not None and reader.is_alive():
-            reader.join(max(deadline - time.monotonic(), 0))

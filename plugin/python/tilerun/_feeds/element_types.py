@@ -57,6 +57,15 @@ def from_example(example: Any) -> ElementType:
     return from_leaves(tree, [leaf_type(leaf) for leaf in leaves])
 
 
+def check_narrowed(wide: Array, narrow: Any) -> None:
+    """NumPy wraps an integer that does not fit its new type, and so would give a wrong value."""
+    if wide.dtype.kind in "iu" and np.count_nonzero(lost := wide != narrow):
+        raise OverflowError(
+            f"{wide[lost][0]} does not fit in {narrow.dtype}, to which JAX narrows {wide.dtype} "
+            "unless jax_enable_x64 is set"
+        )
+
+
 def leaf_type(leaf: Any) -> Leaf:
     if not isinstance(leaf, jax.Array | jax.ShapeDtypeStruct):
         leaf = np.asarray(leaf)

@@ -15,7 +15,7 @@ class HostEmbedding(base.Feed):
 
     Args:
         table: A C-contiguous NumPy array, which may be memory-mapped. It is used in place.
-        accumulate: Sum updates aside, and change the table only at ``notify``.
+        accumulate: Sum updates aside, and change the table only at ``notify`` and ``close``.
         name: Shown in errors. A program compiled for a closed table uses the next of its name.
     """
 

@@ -14,13 +14,21 @@ from tilerun._feeds.native import ENDLESS, NativeFeed, addresses_of, spec_of
 _PREFETCH = 4
 
 
+def _as_array(leaf: Any) -> Array:
+    """A mapped file is never copied, as it may not fit in memory."""
+    array = np.asarray(leaf)
+    if isinstance(leaf, np.memmap):
+        array.flags.writeable = False  # Only this view of it.
+    return array
+
+
 class _Arrays:
     """Arrays of one length, as the elements or batches that lie along their first axis."""
 
     def __init__(self, arrays: Any, batch_size: int | None, epochs: int | None) -> None:
         leaves, tree = jax.tree.flatten(arrays)
         self.mapped = any(isinstance(leaf, np.memmap) for leaf in leaves)
-        self.leaves = [np.asarray(leaf) for leaf in leaves]
+        self.leaves = [_as_array(leaf) for leaf in leaves]
         shapes = [leaf.shape for leaf in self.leaves]
         if len({shape[:1] for shape in shapes}) != 1 or not shapes[0]:
             raise ValueError(f"an infeed needs arrays of one length, but their shapes are {shapes}")
@@ -100,13 +108,12 @@ class Infeed(base.Feed):
 
         data = _Arrays(source, None, 1) if isinstance(source, np.ndarray | jax.Array) else source
         self._element, elements, skip = _begin(data, spec, self._start)
-        reader = None
         if synthetic:
             first = next(elements, None) if spec is None else None
             open_native(0, _repeatable(self._element, first), 1, _length_of(data))
         elif isinstance(data, _Arrays) and (data.are_dense() or not data.mapped):
             pairs = zip(data.leaves, self._element.leaves, strict=True)
-            dense = [np.ascontiguousarray(leaf, dtype) for leaf, (_, dtype) in pairs]
+            dense = [_dense_and_fixed(leaf, dtype) for leaf, (_, dtype) in pairs]
             depth = _PREFETCH if data.mapped else 0
             depth = depth if prefetch is None else prefetch
             open_native(depth, dense, data.epoch_length, data.length)
@@ -114,8 +121,10 @@ class Infeed(base.Feed):
             raise ValueError("prefetch=0 needs arrays that a program can read in place")
         else:
             native = open_native(prefetch or _PREFETCH)
-            reader = infeed_reader.start(native, self._element, elements, skip)
-        base.close_at_exit(self._native, reader)
+            native.filler = infeed_reader.start(native, self._element, elements, skip)
+        self._native.is_endless = synthetic or (
+            isinstance(data, _Arrays) and data.length == ENDLESS
+        )
 
     @classmethod
     def from_arrays(
@@ -124,7 +133,7 @@ class Infeed(base.Feed):
         """Feeds a pytree of whole or memory-mapped arrays along their first axis, without Python.
 
         Args:
-            arrays: They are not copied, so they must not change while the feed is open.
+            arrays: One that is writable and not memory-mapped is copied, so it may then change.
             batch_size: The rows in an element; the last rows are dropped if they are too few.
                 With None, an element is one row, without that axis.
             epochs: How many times to go through the arrays. None is for ever.
@@ -181,6 +190,14 @@ def _begin(data: Any, spec: Any, start: int) -> tuple[ElementType, Iterator[Any]
     for first in elements:
         return element_types.from_example(first), itertools.chain([first], elements), start
     raise ValueError("the infeed's source is empty, so it needs spec= to know its shapes")
+
+
+def _dense_and_fixed(leaf: Array, dtype: np.dtype[Any]) -> Array:
+    """Programs read it later, so it is a copy unless its owner has declared it constant."""
+    dense = np.array(leaf, dtype, order="C", copy=leaf.flags.writeable or None)
+    if leaf.dtype != dtype:
+        element_types.check_narrowed(leaf, dense)
+    return dense
 
 
 def _repeatable(element: ElementType, value: Any) -> list[Array]:

@@ -69,6 +69,8 @@ def _fill(feed: NativeFeed, element: ElementType, source: Iterator[Any]) -> None
                 if array.shape != shape or (array.dtype != dtype and not _narrows(array, dtype)):
                     raise _wrong(element, value)
                 batch[index] = array
+                if array.dtype != dtype:
+                    _check_narrowed(array, batch[index])
             if not commit():
                 return
         if index + 1 < count:
@@ -93,6 +95,13 @@ def _narrows(array: Array, dtype: np.dtype[Any]) -> bool:
     return array.dtype.kind in "iufc" and dtype == jax.dtypes.canonicalize_dtype(
         array.dtype.newbyteorder("=")
     )
+
+
+def _check_narrowed(wide: Array, narrow: Any) -> None:
+    try:
+        element_types.check_narrowed(wide, narrow)
+    except OverflowError as error:
+        raise _WrongElement(error) from None
 
 
 def _wrong(element: ElementType, value: Any) -> _WrongElement:

@@ -128,6 +128,28 @@ def _batch(args: Sequence[Any], dims: Sequence[Any], *, op: str, element: Any, *
     return [], []
 
 
+def _uses_in(jaxpr: Any) -> set[str]:
+    uses: set[str] = set()
+    for equation in jaxpr.eqns:
+        if equation.primitive is _feed_p:
+            uses.add(equation.params["op"])
+        uses.update(*map(_uses_in, core.jaxprs_in_params(equation.params)))
+    return uses
+
+
+def _check_batched_while(cond: Any, body: Any) -> None:
+    where = "a while_loop whose predicate vmap maps"
+    if uses := _uses_in(cond) - {"has_next", "lookup"}:
+        raise NotImplementedError(
+            f"a feed's {min(uses)} cannot be in the cond of {where}: JAX would run it twice a trip"
+        )
+    if "update" in _uses_in(body):
+        raise NotImplementedError(
+            f"a table's update cannot be in {where}: lanes that have ended would go on adding. "
+            "Give all lanes the same trips, and add zeros for those"
+        )
+
+
 _handle_p.def_impl(lambda number: np.int32(number))
 _handle_p.def_abstract_eval(lambda number: jax.core.ShapedArray((), np.int32))
 mlir.register_lowering(_handle_p, _lower_handle)
@@ -142,6 +164,7 @@ _jax_internals.keep_in_loops(_EFFECT)
 _jax_internals.refuse_in_batched_cond(
     _EFFECT, "a feed cannot be used in a cond whose predicate vmap maps: both branches would run"
 )
+_jax_internals.check_batched_while(_EFFECT, _check_batched_while)
 _jax_internals.refuse_in_linearized_while(
     _EFFECT,
     "grad and linearize cannot go through a while_loop that uses a feed: JAX would run it twice. "

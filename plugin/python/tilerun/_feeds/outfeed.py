@@ -1,7 +1,7 @@
 import collections
 import itertools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from ctypes import c_bool, c_double, c_int64
 from typing import Any, Literal
 
@@ -16,8 +16,6 @@ from tilerun._launches import Launches, naps
 
 # Iteration takes about this much at a time, so that a slow loop holds the program back.
 _STEP_BYTES = 64 << 10
-# At the end of a `with` block, a program that waits this long for room has lost its reader.
-_STALL_SECONDS = 0.5
 
 
 class Outfeed(base.Feed):
@@ -49,7 +47,6 @@ class Outfeed(base.Feed):
             c_double(base.check_timeout(timeout)),
         )
         self._own(NativeFeed("tilerun_outfeed_open", "outfeed", name, *arguments))
-        base.close_at_exit(self._native)
         # Elements that have left the C++ queue, and that nobody has been given yet.
         self._taken: collections.deque[Any] = collections.deque(
             maxlen=1 if mode == "last" else None
@@ -64,20 +61,29 @@ class Outfeed(base.Feed):
     def drain(self) -> list[Any]:
         """Removes and returns the elements that are there now, as pytrees of NumPy arrays.
 
-        It does not wait for programs, and it still works after a failure or ``close``.
+        It does not wait for programs, and it still works after ``close``. If there are none and a
+        run that used the feed has failed, it raises that failure.
         """
+        self._native.reader = threading.current_thread()
+        has_failure = self._native.has_failure()  # First, as a run's elements come before that.
         available = self._native.await_elements(0)
         with self._lock:
             self._take(*available, ENDLESS)
             elements = list(self._taken)
             self._taken.clear()
+        if has_failure and not elements:
+            self._native.raise_failure(even_if_seen=True)
         return elements
 
     def __iter__(self) -> Iterator[Any]:
-        """Yields elements as they come, until the programs launched before this have ended."""
+        """Yields elements as they come, until the programs launched before this have ended.
+
+        If one that used the feed has failed, it then raises that failure.
+        """
         return self._follow(self._native, Launches())
 
     def _follow(self, native: NativeFeed, launches: Launches) -> Iterator[Any]:
+        native.reader = threading.current_thread()
         patience = naps()
         while True:
             with self._lock:
@@ -92,6 +98,7 @@ class Outfeed(base.Feed):
                 with self._lock:
                     self._take(count, signature, _STEP_BYTES)
             elif is_over:
+                native.raise_failure(even_if_seen=True)
                 return
 
     def _take(self, count: int, signature: str, byte_limit: int) -> None:
@@ -106,15 +113,3 @@ class Outfeed(base.Feed):
 
     def stats(self) -> FeedStats:
         return base.stats_of(self._native)
-
-    def _stalls(self) -> Callable[[], bool]:
-        elements, waited = -1, 0.0
-
-        def is_stalled() -> bool:
-            nonlocal elements, waited
-            stats = self.stats()
-            if stats.elements != elements:
-                elements, waited = stats.elements, stats.device_wait_seconds
-            return stats.device_wait_seconds - waited > _STALL_SECONDS
-
-        return is_stalled
