@@ -3,11 +3,17 @@
 #include <llvm/ExecutionEngine/Orc/ExecutionUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 
+#if __has_include(<llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>)
+#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
+#endif
+
 #include <atomic>
 
 #include "base/log.h"
 #include "base/status.h"
 #include "compiler/codegen/backend.h"
+#include "compiler/codegen/math/functions.h"
+#include "compiler/eval/gamma.h"
 
 namespace tilerun::codegen {
 namespace {
@@ -29,6 +35,14 @@ absl::StatusOr<orc::LLJIT*> NewLinker() {
     if (!symbols) return ToStatus(symbols.takeError());
     (*jit)->getProcessSymbolsJITDylib()->addGenerator(std::move(*symbols));
   }
+  orc::SymbolMap ours;
+  for (const auto& [name, function] : {std::pair(math::kLgammaSymbol, &eval::Lgamma),
+                                       std::pair(math::kDigammaSymbol, &eval::Digamma)}) {
+    ours[(*jit)->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(function),
+                                           llvm::JITSymbolFlags::Exported};
+  }
+  TILERUN_RETURN_IF_ERROR(
+      ToStatus((*jit)->getProcessSymbolsJITDylib()->define(orc::absoluteSymbols(std::move(ours)))));
   return jit->release();
 }
 

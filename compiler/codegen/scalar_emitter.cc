@@ -7,7 +7,6 @@
 
 #include "compiler/codegen/conversions.h"
 #include "compiler/codegen/lanes.h"
-#include "compiler/codegen/libm_calls.h"
 #include "compiler/codegen/vector_math.h"
 
 namespace tilerun::codegen {
@@ -80,11 +79,10 @@ Value* EmitReducePrecision(IRBuilderBase& b, const ScalarOp& op, Value* x) {
 
 // With fast_math, lets LLVM refine the hardware's estimate in place of a root and a division.
 Value* EmitRsqrt(IRBuilderBase& b, Value* x) {
+  if (!IsFastMath(b)) return EmitMathFunction(b, Opcode::kRsqrt, x, x);
   const IRBuilderBase::FastMathFlagGuard restore(b);
-  if (IsFastMath(b)) {
-    b.getFastMathFlags().setAllowReciprocal();
-    b.getFastMathFlags().setApproxFunc();
-  }
+  b.getFastMathFlags().setAllowReciprocal();
+  b.getFastMathFlags().setApproxFunc();
   return b.CreateFDiv(ConstantFP::get(x->getType(), 1), b.CreateUnaryIntrinsic(Intrinsic::sqrt, x));
 }
 
@@ -154,32 +152,6 @@ Value* EmitFloatOp(IRBuilderBase& b, Opcode opcode, Value* x, Value* y) {
       return b.CreateUnaryIntrinsic(Intrinsic::sqrt, x);
     case Opcode::kRsqrt:
       return EmitRsqrt(b, x);
-    case Opcode::kExponential:
-      return EmitExp(b, x);
-    case Opcode::kExponentialMinusOne:
-      return EmitExpm1(b, x);
-    case Opcode::kLog:
-      return EmitLog(b, x);
-    case Opcode::kLogPlusOne:
-      return EmitLog1p(b, x);
-    case Opcode::kLogistic:
-      return EmitLogistic(b, x);
-    case Opcode::kTanh:
-      return EmitTanh(b, x);
-    case Opcode::kSine:
-      return EmitSin(b, x);
-    case Opcode::kCosine:
-      return EmitCos(b, x);
-    case Opcode::kTan:
-      return EmitTan(b, x);
-    case Opcode::kPower:
-      return EmitPow(b, x, y);
-    case Opcode::kAtan2:
-      return EmitAtan2(b, x, y);
-    case Opcode::kCbrt:
-      return EmitLibmCall(b, "cbrt", {x});
-    case Opcode::kRemainder:
-      return EmitRemainder(b, x, y);
     case Opcode::kReal:
       return x;
     case Opcode::kImag:
@@ -191,8 +163,12 @@ Value* EmitFloatOp(IRBuilderBase& b, Opcode opcode, Value* x, Value* y) {
       Value* sign = b.CreateBinaryIntrinsic(Intrinsic::copysign, size, x);
       return b.CreateSelect(b.CreateFCmpUNO(x, x), x, sign);
     }
-    default:
-      TILERUN_UNREACHABLE("an op on floats has no generated form");
+    default: {
+      // The functions depend on each of their roundings, and on signs of zero.
+      const IRBuilderBase::FastMathFlagGuard restore(b);
+      b.clearFastMathFlags();
+      return EmitMathFunction(b, opcode, x, y);
+    }
   }
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/eval/complex_math.h"
+#include "compiler/eval/real_math.h"
 
 namespace tilerun::eval {
 namespace {
@@ -147,34 +148,18 @@ Loop LoopOf(Opcode opcode) {
       return Map<T>([](T x) { return std::abs(x); });
     case Opcode::kAdd:
       return Map<T>(std::plus<T>());
-    case Opcode::kAtan2:
-      return Map<T>([](T y, T x) { return std::atan2(y, x); });
-    case Opcode::kCbrt:
-      return Map<T>([](T x) { return x == 0 ? x : std::cbrt(x); });
     case Opcode::kCeil:
       return Map<T>([](T x) { return std::ceil(x); });
     case Opcode::kComplex:
       return Map<T>([](T x, T y) { return std::complex<T>(x, y); });
-    case Opcode::kCosine:
-      return Map<T>([](T x) { return std::cos(x); });
     case Opcode::kDivide:
       return Map<T>(std::divides<T>());
-    case Opcode::kExponential:
-      return Map<T>([](T x) { return std::exp(x); });
-    case Opcode::kExponentialMinusOne:
-      return Map<T>([](T x) { return std::expm1(x); });
     case Opcode::kFloor:
       return Map<T>([](T x) { return std::floor(x); });
     case Opcode::kImag:
       return Map<T>([](T) { return T{0}; });
     case Opcode::kIsFinite:
       return Map<T>([](T x) { return std::isfinite(x); });
-    case Opcode::kLog:
-      return Map<T>([](T x) { return std::log(x == 0 ? 0 : x); });
-    case Opcode::kLogPlusOne:
-      return Map<T>([](T x) { return std::log1p(x); });
-    case Opcode::kLogistic:
-      return Map<T>([](T x) { return 1 / (1 + std::exp(-x)); });
     case Opcode::kMaximum:
       return Map<T>([](T x, T y) { return Maximum(x, y); });
     case Opcode::kMinimum:
@@ -183,8 +168,6 @@ Loop LoopOf(Opcode opcode) {
       return Map<T>(std::multiplies<T>());
     case Opcode::kNegate:
       return Map<T>(std::negate<T>());
-    case Opcode::kPower:
-      return Map<T>([](T x, T y) { return std::pow(x, y); });
     case Opcode::kReal:
       return Map<T>([](T x) { return x; });
     case Opcode::kRemainder:
@@ -193,22 +176,14 @@ Loop LoopOf(Opcode opcode) {
       return Map<T>([](T x) { return std::round(x); });
     case Opcode::kRoundNearestEven:
       return Map<T>([](T x) { return std::nearbyint(x); });
-    case Opcode::kRsqrt:
-      return Map<T>([](T x) { return 1 / std::sqrt(x); });
     case Opcode::kSign:
       return Map<T>([](T x) { return Sign(x); });
-    case Opcode::kSine:
-      return Map<T>([](T x) { return std::sin(x); });
     case Opcode::kSqrt:
       return Map<T>([](T x) { return std::sqrt(x); });
     case Opcode::kSubtract:
       return Map<T>(std::minus<T>());
-    case Opcode::kTan:
-      return Map<T>([](T x) { return std::tan(x); });
-    case Opcode::kTanh:
-      return Map<T>([](T x) { return std::tanh(x); });
     default:
-      return nullptr;
+      return RealMathLoop<T>(opcode);
   }
 }
 

@@ -58,15 +58,7 @@ ir::Values ConvertInfeed(SourceOp& op);
 ir::Values ConvertOutfeed(SourceOp& op);
 
 // convert_math.cc
-ir::Values ConvertAcos(SourceOp& op);
-ir::Values ConvertAcosh(SourceOp& op);
-ir::Values ConvertAsin(SourceOp& op);
-ir::Values ConvertAsinh(SourceOp& op);
-ir::Values ConvertAtanh(SourceOp& op);
-ir::Values ConvertCosh(SourceOp& op);
-ir::Values ConvertErf(SourceOp& op);
 ir::Values ConvertMulhi(SourceOp& op);
-ir::Values ConvertSinh(SourceOp& op);
 ir::Values ConvertStochasticConvert(SourceOp& op);
 
 // convert_regions.cc

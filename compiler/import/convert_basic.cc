@@ -7,6 +7,7 @@
 #include "compiler/import/converters.h"
 #include "compiler/import/expansions.h"
 #include "compiler/ir/dims.h"
+#include "compiler/ir/transcendentals.h"
 
 namespace tilerun::import {
 
@@ -36,6 +37,16 @@ int64_t DimensionOf(const Shape& shape, const Attribute& attribute) {
 
 // This drops the precision and the algorithm of a dot_general. Like XLA:CPU, we always multiply
 // at the precision of the operands or better; JAX itself converts them where an algorithm asks.
+std::optional<Values> CreateMathFunction(SourceOp& op, std::string_view name,
+                                         std::string_view prefix) {
+  if (!name.starts_with(prefix) || op.operands().size() != 1) return std::nullopt;
+  const std::optional<Opcode> opcode = ir::OpcodeNamed(name.substr(prefix.size()));
+  if (!opcode || ir::TranscendentalsIn(*opcode) == 0 || !IsFloat(op.operand(0)->shape.type)) {
+    return std::nullopt;
+  }
+  return CreateLike(op, *opcode, op.operands());
+}
+
 Values ConvertDirectly(SourceOp& op) {
   return CreateLike(op, op.info().opcode.value(), op.operands(), op.CommonAttributes());
 }

@@ -126,6 +126,7 @@ Values ConvertCall(SourceOp& op) { return op.InlineFunction(op.Get("callee").AsS
 
 Values ConvertComposite(SourceOp& op) {
   if (op.Get("name").AsString() == "chlo.top_k") return CreateTopK(op);
+  if (auto results = CreateMathFunction(op, op.Get("name").AsString(), "chlo.")) return *results;
   return op.InlineFunction(op.Get("decomposition").AsString());
 }
 

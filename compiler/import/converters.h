@@ -90,6 +90,10 @@ ir::Values CreateLike(SourceOp& op, ir::Opcode opcode, ir::Values operands,
 // A top_k of the first operand, with the k that the declared results imply.
 ir::Values CreateTopK(SourceOp& op);
 
+// If `name` is `prefix` and the name of a math function of one real float, that op.
+std::optional<ir::Values> CreateMathFunction(SourceOp& op, std::string_view name,
+                                             std::string_view prefix);
+
 // The elements of an operand that gives sizes. Refuses one that is not a constant.
 Dims ConstantIntegers(const ir::Value* value);
 

@@ -41,10 +41,17 @@ bool IsDefinedOn(Opcode opcode, ElementType type) {
       return IsSigned(type) || IsFloat(type) || IsComplex(type);
     case kRemainder:
       return IsInteger(type) || IsFloat(type);
+    case kBesselI0e:
+    case kBesselI1e:
     case kCeil:
+    case kDigamma:
+    case kErf:
+    case kErfc:
+    case kErfInv:
     case kFloor:
     case kFma:
     case kIsFinite:
+    case kLgamma:
     case kReducePrecision:
     case kRoundNearestAfz:
     case kRoundNearestEven:

@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "compiler/ir/builder.h"
+#include "compiler/ir/transcendentals.h"
 
 namespace tilerun::ir {
 namespace {
@@ -238,7 +239,7 @@ bool IsMissingFromStableHlo(const Op& op) {
     case Opcode::kConstant:
       return op.shape().element_count() > kMaxPrintedElements;
     default:
-      return false;
+      return IsMathBeyondStableHlo(op.opcode);
   }
 }
 

@@ -35,20 +35,39 @@ std::optional<ScalarOp> ScalarOp::From(const ir::Op& op) {
 
 int ScalarOp::Cost() const {
   switch (opcode) {
-    case Opcode::kCbrt:
+    case Opcode::kDigamma:
+    case Opcode::kLgamma:
+      return 200;
+    case Opcode::kBesselI0e:
+    case Opcode::kBesselI1e:
     case Opcode::kPower:
       return 100;
+    case Opcode::kAcosh:
+    case Opcode::kAsinh:
     case Opcode::kAtan2:
-    case Opcode::kRemainder:
-    case Opcode::kCosine:
-    case Opcode::kSine:
+    case Opcode::kAtanh:
     case Opcode::kTan:
-      return 30;
-    case Opcode::kExponential:
+      return 50;
+    case Opcode::kAcos:
+    case Opcode::kAsin:
+    case Opcode::kCbrt:
+    case Opcode::kCosh:
+    case Opcode::kCosine:
+    case Opcode::kErfc:
+    case Opcode::kErfInv:
     case Opcode::kExponentialMinusOne:
+    case Opcode::kLog2:
+    case Opcode::kRemainder:
+    case Opcode::kSine:
+    case Opcode::kSinh:
+      return 30;
+    case Opcode::kAtan:
+    case Opcode::kErf:
+    case Opcode::kExp2:
+    case Opcode::kExponential:
     case Opcode::kLog:
-    case Opcode::kLogPlusOne:
     case Opcode::kLogistic:
+    case Opcode::kLogPlusOne:
     case Opcode::kTanh:
       return 16;
     case Opcode::kDivide:

@@ -5,6 +5,7 @@
 
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dot.h"
+#include "compiler/ir/transcendentals.h"
 
 namespace tilerun::plan {
 namespace {
@@ -19,21 +20,7 @@ double Volume(const Dims& dims) { return static_cast<double>(Product(dims)); }
 
 // The ones that XLA counts as such.
 bool IsTranscendental(Opcode opcode) {
-  constexpr Opcode kAll[] = {Opcode::kAtan2,
-                             Opcode::kCbrt,
-                             Opcode::kCosine,
-                             Opcode::kExponential,
-                             Opcode::kExponentialMinusOne,
-                             Opcode::kLog,
-                             Opcode::kLogPlusOne,
-                             Opcode::kLogistic,
-                             Opcode::kPower,
-                             Opcode::kRsqrt,
-                             Opcode::kSine,
-                             Opcode::kSqrt,
-                             Opcode::kTan,
-                             Opcode::kTanh};
-  return std::ranges::count(kAll, opcode) > 0;
+  return ir::TranscendentalsIn(opcode) > 0 || opcode == Opcode::kRsqrt || opcode == Opcode::kSqrt;
 }
 
 // What the op reads and writes of one operand or result, which may be less than all of it.

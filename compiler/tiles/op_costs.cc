@@ -8,6 +8,7 @@
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
 #include "compiler/ir/elementwise_calls.h"
+#include "compiler/ir/transcendentals.h"
 #include "compiler/plan/in_place.h"
 #include "compiler/tiles/saturating.h"
 
@@ -37,21 +38,9 @@ double ElementwiseCycles(const Op& op, double elements, const Machine& machine) 
     case Opcode::kRsqrt:
     case Opcode::kSqrt:
       return parts * std::max(words, vectors) * compute.divide_cycles();
-    case Opcode::kAtan2:
-    case Opcode::kCbrt:
-    case Opcode::kCosine:
-    case Opcode::kExponential:
-    case Opcode::kExponentialMinusOne:
-    case Opcode::kLog:
-    case Opcode::kLogPlusOne:
-    case Opcode::kLogistic:
-    case Opcode::kPower:
-    case Opcode::kSine:
-    case Opcode::kTan:
-    case Opcode::kTanh:
-      return parts * vectors * compute.transcendental_cycles();
     default:
-      return parts * vectors;
+      return parts * vectors *
+             std::max(ir::TranscendentalsIn(op.opcode) * compute.transcendental_cycles(), 1);
   }
 }
 

@@ -12,8 +12,11 @@ using enum ir::Opcode;
 using ir::Value;
 
 const std::vector<ir::Opcode> kApproximateUnaryOps = {
-    kCbrt, kCosine, kExponential, kExponentialMinusOne, kLog, kLogPlusOne, kLogistic, kRsqrt,
-    kSine, kTan,    kTanh};
+    kAcos,      kAcosh,     kAsin,   kAsinh,      kAtan,        kAtanh,
+    kBesselI0e, kBesselI1e, kCbrt,   kCosh,       kCosine,      kDigamma,
+    kErf,       kErfc,      kErfInv, kExp2,       kExponential, kExponentialMinusOne,
+    kLgamma,    kLog,       kLog2,   kLogPlusOne, kLogistic,    kRsqrt,
+    kSine,      kSinh,      kTan,    kTanh};
 const std::vector<ir::Opcode> kApproximateBinaryOps = {kAtan2, kDivide, kMultiply, kPower};
 
 Value* AnyComparison(Scope& s, Value* x) {

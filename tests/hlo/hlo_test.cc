@@ -164,7 +164,7 @@ void ExpectAccurate(const std::string& opcode, long double (*exact)(long double)
   }
 }
 
-TEST(Hlo, ExpandedFunctionsAreAccurate) {
+TEST(Hlo, MathFunctionsAreAccurate) {
   for (const auto& [opcode, exact] : {std::pair("acos", &acosl),
                                       {"acosh", acoshl},
                                       {"asin", asinl},

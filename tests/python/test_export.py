@@ -61,6 +61,13 @@ def test_a_file_of_the_first_format_still_runs(execute, platform):
     assert [result.tolist() for result in done.results] == [[56, 128], 1]
 
 
+def test_a_file_that_calls_the_gamma_functions_still_runs(execute):
+    """Tilerun 0.1.0 exported it, when these two were library calls."""
+    lgamma, digamma = execute(STORED.with_name("gamma.tilerun"), X + 1).results
+    np.testing.assert_allclose(lgamma, [0, 0, np.log(2)], rtol=1e-6)
+    np.testing.assert_allclose(digamma, np.array([1, 0, 1.5]) - np.euler_gamma, rtol=1e-6)
+
+
 def test_describe(execute):
     assert execute(STORED, flags=["--describe"]).stdout.splitlines() == [
         "jit_predict, exported for tilecpu by Tilerun 0.1.0",

@@ -167,9 +167,11 @@ def test_refuse_in_linearized_while(device):
             jax.linearize(total, 0.0)
 
 
-def test_expands_gamma_functions(sim):
-    text = jax.jit(jax.lax.lgamma).lower(1.0).as_text()
-    assert _jax_internals.expands_gamma_functions() == ("chlo.lgamma" not in text)
+def test_common_lowering(sim):
+    primitive = Primitive("lowered_in_common")
+    mlir.register_lowering(primitive, rule := lambda context, x: [x])
+    mlir.register_lowering(primitive, lambda context, x: [], "tilesim")
+    assert _jax_internals.common_lowering(primitive) is rule
 
 
 def test_gpu_only_collectives():

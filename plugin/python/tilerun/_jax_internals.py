@@ -25,7 +25,7 @@ from jax._src import (
 )
 from jax._src.export import _export
 from jax._src.interpreters import batching, mlir, partial_eval
-from jax._src.lax import linalg, parallel, special
+from jax._src.lax import linalg, parallel
 from jax._src.lax.control_flow import conditionals, loops
 from jax._src.lib import xla_client
 from jaxlib.mlir import ir
@@ -269,9 +269,9 @@ class _CpuOnlyLowerings(collections.UserDict[Any, Any]):
         return primitive in self.data and primitive not in mlir._lowerings
 
 
-def expands_gamma_functions() -> bool:
-    """Whether JAX lowers ``lgamma`` and ``digamma`` to arithmetic, and no longer to CHLO."""
-    return hasattr(special, "lgamma_impl")
+def common_lowering(primitive: Any) -> Any:
+    """The rule that a primitive has on a platform without one of its own."""
+    return mlir._lowerings[primitive].rule
 
 
 def gpu_only_collectives() -> list[Any]:

@@ -9,8 +9,8 @@ from tilerun._extensions import (
     dlpack,
     ffi,
     fma,
-    gamma,
     linalg,
+    math_functions,
     pallas,
 )
 
@@ -26,6 +26,6 @@ def install(platform: str) -> None:
     dlpack.install()
     ffi.install(platform)
     fma.install(platform)
-    gamma.install(platform)
     linalg.install(platform)
+    math_functions.install(platform)
     pallas.install(platform)

@@ -1,0 +1,44 @@
+// The steps that functions in different files share. None of them handles special values.
+#pragma once
+
+#include <numbers>
+
+#include "compiler/codegen/math/polynomials.h"
+
+namespace tilerun::codegen::math {
+
+// The leading part has so few bits that its product with any exponent is exact.
+inline constexpr double kLn2High = 0x1.62e4p-1;
+inline constexpr double kLn2Low = 0x1.7f7d1cf79abcap-20;
+// What std::numbers::pi lacks.
+inline constexpr double kPiLow = 0x1.1a62633145c07p-53;
+
+inline Pair Pi(Real like) { return ConstantPair(like, std::numbers::pi, kPiLow); }
+
+// Below this, an odd function whose slope at 0 is 1 gives its argument.
+inline Mask IsTiny(Real x) { return Abs(x) < (x.is_f32() ? 0x1p-26 : 0x1p-55); }
+
+// exp(r), for |r| up to log(2) / 2.
+Real ExpOfReduced(Real r);
+
+// exp(x) = 2^exponent * mantissa, for an x whose result is at most slightly out of range.
+struct Exponential {
+  Bits exponent;
+  Pair mantissa;
+};
+Exponential ExpInPairs(Pair x);
+
+// log(x) + rest, for a positive x and a tiny `rest`. The sum of the parts is within a quarter of a
+// unit, and `low` is not tiny.
+Pair QuickLog(Split x, Real rest = 0);
+
+// log(x) for a positive x. `fit` is kLogInPairs or kFineLog.
+Pair LogInPairs(Pair x, const Fit& fit);
+
+// `log`, or what a logarithm gives for x, where that is not positive and finite.
+Real WithLogEdges(Real x, Real log);
+
+// sin(pi x + quarter_turns * pi / 2), for f64 and |x| up to 1.
+Pair SinPi(Real x, int quarter_turns);
+
+}  // namespace tilerun::codegen::math

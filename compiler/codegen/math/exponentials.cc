@@ -1,0 +1,114 @@
+// Exponentials and hyperbolic functions. Each takes n log(2) from its argument, for a whole n.
+
+#include <numbers>
+
+#include "compiler/codegen/math/cores.h"
+#include "compiler/codegen/math/fits.h"
+#include "compiler/codegen/math/functions.h"
+
+namespace tilerun::codegen::math {
+namespace {
+
+using std::numbers::log2e;
+
+// Past this, exp(-x) is lost when added to 1.
+constexpr double kSaturation = 40;
+
+// Just past the point where sinh overflows, and so exp too.
+double Overflow(Real x) { return x.is_f32() ? 89.5 : 710.5; }
+
+Real Reduce(Real x, Whole n) { return Fma(n.real, -kLn2Low, Fma(n.real, -kLn2High, x)); }
+
+Pair Reduce(Pair x, Whole n) {
+  return OrderedSum(Fma(n.real, -kLn2High, x.high), Fma(n.real, -kLn2Low, x.low));
+}
+
+// (exp(r) - 1) / r
+Real Expm1Ratio(Real r) { return Fma(Polynomial(fits::kExp, r), r, 1); }
+
+// exp(r) - 1. The low part holds the terms from r^3 on.
+Pair Expm1OfReduced(Pair r) {
+  const Pair leading = FmaAsPair(r.high * 0.5, r.high, r.high);
+  const Real lost = Fma(r.low, leading.high, r.low) + leading.low;
+  return {leading.high, Fma(r.high * r.high * r.high, Polynomial(fits::kExpm1, r.high), lost)};
+}
+
+// (exp(x) + sign exp(-x)) / 2 = even cosh(r) + odd sinh(r), for x >= 0. It is computed at a quarter
+// of its size, so that only the last step may overflow.
+Real HalfSumOfExponentials(Real x, double sign) {
+  const Real size = AtMost(x, Overflow(x));
+  const Whole n = RoundProduct(size, log2e);
+  const auto [r, lost] = Reduce(Pair{size}, n);
+  const Real large = PowerOfTwo(n.integer + -3);
+  const Real small = PowerOfTwo(-3 - RoundProduct(AtMost(x, kSaturation), log2e).integer);
+  const Pair even = OrderedSum(large, sign > 0 ? small : -small);
+  const Pair odd = OrderedSum(large, sign > 0 ? -small : small);
+
+  const Real square = r * r;
+  const Pair leading = FmaAsPair(odd.high, r, even.high);
+  Real rest = Fma(lost, Fma(even.high, r, odd.high), Fma(odd.low, r, even.low)) + leading.low;
+  const Real higher = Fma(odd.high * r, Polynomial(fits::kSinh, square),
+                          even.high * square * Polynomial(fits::kCosh, square));
+  rest = Fma(even.high * 0.5, square, Fma(square, higher, rest));
+  return (leading.high + rest) * 4;
+}
+
+}  // namespace
+
+Real ExpOfReduced(Real r) { return Fma(Expm1Ratio(r), r, 1); }
+
+Exponential ExpInPairs(Pair x) {
+  const Whole n = RoundProduct(x.high, log2e);
+  return {n.integer, OrderedSum(Pair{1}, Expm1OfReduced(Reduce(x, n)))};
+}
+
+Real Exp(Real x) {
+  x = Clamp(x, -Overflow(x), Overflow(x));
+  const Whole n = RoundProduct(x, log2e);
+  return Scale(ExpOfReduced(Reduce(x, n)), n.integer);
+}
+
+Real Exp2(Real x) {
+  x = Clamp(x, -x.exponent_bias() - 1, x.exponent_bias() + 1);
+  const Whole n = RoundProduct(x, 1);
+  const Real r = x - n.real;
+  const Pair ln2 = ConstantPair(x, std::numbers::ln2, kLn2High - std::numbers::ln2 + kLn2Low);
+  const Pair leading = FmaAsPair(r, ln2.high, 1);
+  const Real rest = Fma(r, Fma(r, Polynomial(fits::kExp2, r), ln2.low), leading.low);
+  return Scale(leading.high + rest, n.integer);
+}
+
+// It is computed at half its size, so that only the last step may overflow.
+Real Expm1(Real x) {
+  const Real clamped = Clamp(x, -kSaturation, Overflow(x) - 0.5);
+  const Whole n = RoundProduct(clamped, log2e);
+  const Pair grown = Expm1OfReduced(Reduce(Pair{clamped}, n));
+  const Real scale = PowerOfTwo(n.integer + -1);
+  const Pair sum = OrderedSum(ExactSum(scale, -0.5), Pair{scale * grown.high});
+  return Select(IsTiny(x), x, (sum.high + Fma(scale, grown.low, sum.low)) * 2);
+}
+
+// 2^n / (2^n + exp(r)), where -x = r - n log(2). The divisor is rounded once.
+Real Logistic(Real x) {
+  x = Clamp(x, -x.exponent_bias() * std::numbers::ln2, kSaturation);
+  const Whole n = RoundProduct(x, log2e);
+  const Real r = -Reduce(x, n);
+  const Real scale = PowerOfTwo(n.integer);
+  const Pair leading = OrderedSum(1, scale);
+  return scale / (leading.high + Fma(Expm1Ratio(r), r, leading.low));
+}
+
+Real Sinh(Real x) { return Select(IsTiny(x), x, CopySign(HalfSumOfExponentials(Abs(x), -1), x)); }
+
+Real Cosh(Real x) { return HalfSumOfExponentials(Abs(x), 1); }
+
+Real Tanh(Real x) {
+  const Real twice = AtMost(Abs(x) * 2, kSaturation);
+  const Whole n = RoundProduct(twice, log2e);
+  const Real r = Reduce(twice, n);
+  const Real scale = PowerOfTwo(n.integer);
+  const Real grown = Fma(scale, Fma(Polynomial(fits::kExp, r), r * r, r), scale - 1);
+  return CopySign(grown / (grown + 2), x);
+}
+
+}  // namespace tilerun::codegen::math

@@ -1,0 +1,33 @@
+"""Lowers the math functions that would reach us spelled out in arithmetic to single ops.
+
+The others are ops of StableHLO, or composites that keep their names.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.interpreters import mlir
+
+from tilerun import _jax_internals
+
+# The importer finds each op by its name. In an export, JAX spells out exp2 and log2 too.
+_NAMES = "atan bessel_i0e bessel_i1e digamma erf_inv erfc exp2 lgamma log2 logistic"
+
+
+def install(platform: str) -> None:
+    for name in _NAMES.split():
+        if (primitive := getattr(lax, f"{name}_p", None)) is None:  # JAX 0.10 has no log2.
+            continue
+        target = f"tilerun.elementwise.{name}"
+        _jax_internals.allow_export(target)
+        mlir.register_lowering(primitive, functools.partial(_lower, primitive, target), platform)
+
+
+def _lower(primitive: Any, target: str, context: Any, operand: Any, **params: Any) -> Any:
+    if jnp.issubdtype(context.avals_in[0].dtype, jnp.complexfloating):
+        return _jax_internals.common_lowering(primitive)(context, operand, **params)
+    # The only parameter is `accuracy`, and each function has one implementation.
+    return jax.ffi.ffi_lowering(target, api_version=2)(context, operand)
