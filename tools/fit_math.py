@@ -4,6 +4,7 @@ python tools/fit_math.py | clang-format --assume-filename=x.h > compiler/codegen
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -36,6 +37,10 @@ class Problem:
     def nodes(self) -> list[Number]:
         middle, radius = mp.mpf(self.low + self.high) / 2, mp.mpf(self.high - self.low) / 2
         return [middle + radius * mp.cospi(mp.mpf(2 * i + 1) / (2 * NODES)) for i in range(NODES)]
+
+
+# A name, what the polynomial gives, and its problem.
+Entries = Iterator[tuple[str, str, Problem]]
 
 
 def rounded(x: Number, digits: int) -> Number:
@@ -110,6 +115,36 @@ def series(problem: Problem) -> str:
     return "{" + ", ".join(fields[: 1 + bool(lows)]) + "}"
 
 
+def denominator(problem: Problem, above: int, below: int) -> list[Number]:
+    """Of a good ratio of polynomials with that many terms, by Loeb's repeated least squares."""
+    points = [(x, problem.function(x)) for x in problem.nodes()]
+    terms = [mp.one]
+    for _ in range(4):
+        rows, targets = [], []
+        for x, y in points:
+            scale = (problem.weight(x) if problem.weight else 1 / y) / horner(terms, x)
+            row = [x**k for k in range(above)] + [-y * x**k for k in range(1, below)]
+            rows.append([scale * entry for entry in row])
+            targets.append(scale * y)
+        terms = [mp.one, *list(mp.lu_solve(mp.matrix(rows), mp.matrix(targets)))[above:]]
+    return [rounded(term, problem.digits) for term in terms]
+
+
+def rational(name: str, meaning: str, problem: Problem, above: int, below: int) -> Entries:
+    """The numerator is fitted last, so that it makes up for the rounding of the denominator."""
+    terms = denominator(problem, above, below)
+    divisor = functools.partial(horner, terms)
+    weight = problem.weight or (lambda x: 1 / problem.function(x))
+    numerator = dataclasses.replace(
+        problem,
+        function=lambda x: problem.function(x) * divisor(x),
+        weight=lambda x: weight(x) / divisor(x),
+    )
+    yield f"{name}Above", f"The numerator of {meaning}", numerator
+    exact = dataclasses.replace(problem, function=divisor, weight=None, leading=tuple(terms[:-1]))
+    yield f"{name}Below", "Its denominator", exact
+
+
 def of_square(function: Function) -> Function:
     return lambda z: function(mp.sqrt(z))
 
@@ -133,9 +168,6 @@ LOG_SQUARE = (3 - 2 * mp.sqrt(2)) ** 2 * 1.0001
 ATANH_RATIO = of_square(lambda s: 2 * mp.atanh(s) / s)
 SINE_RATIO = of_square(lambda r: mp.sin(r) / r)
 DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
-
-# A name, what the polynomial gives, and its problem.
-Entries = Iterator[tuple[str, str, Problem]]
 
 
 def exponentials(digits: int) -> Entries:
@@ -187,8 +219,10 @@ def angles(digits: int) -> Entries:
         sine = Problem(SINE_RATIO, 0, 0.6175, 0.0005, digits, leading=(1,), paired=3)
         yield "Sine", "sin(r) / r, in r^2", sine
         yield "Cosine", "cos(r), in r^2", dataclasses.replace(sine, function=of_square(mp.cos))
-    atan = Problem(of_square(atan_rest), 0, 1, 0.3, digits, of_square(lambda t: t**3 / mp.atan(t)))
-    yield "Atan", "(atan(t) - t) / t^3, in t^2", atan
+    atan = Problem(of_square(atan_rest), 0, 1, 0.5, digits, abs)
+    yield from rational(
+        "Atan", "(atan(t) - t) / t^3, in t^2", atan, *((3, 4) if digits == F32 else (6, 7))
+    )
     tolerance, paired = (0.05, 1) if digits == F32 else (0.002, 2)
     ratio = of_square(lambda t: mp.atan(t) / t)
     pair = Problem(ratio, 0, 0.1716, tolerance, digits, leading=(1,), paired=paired)
@@ -218,9 +252,9 @@ def error_functions(digits: int) -> Entries:
 
     ratio = of_square(lambda x: mp.erf(x) / x)
     if digits == F32:
-        near = Problem(lambda z: ratio(z) - 1, 0, 1, 0.6, digits, lambda z: 1 / ratio(z))
+        near = Problem(lambda z: ratio(z) - 1, 0, 1, 1, digits, lambda z: 1 / ratio(z))
         yield "ErfNear", "erf(x) / x - 1, in x^2", near
-        far = Problem(lambda v: mp.erfc(v + 2) ** 0.25, -1, 2, 0.4, digits)
+        far = Problem(lambda v: mp.erfc(v + 2) ** 0.25, -1, 2, 1, digits)
         far.weight = lambda v: 4 * max(mp.erfc(v + 2), 2**-22) ** 0.75
         yield "ErfFar", "erfc(x)^(1/4), in x - 2", far
     else:
@@ -255,35 +289,53 @@ def gamma_functions(digits: int) -> Entries:
 
     if digits == F32:
         return
-    near = Problem(lambda t: mp.loggamma(2 + t) / t, -0.5, 0.5, 0.01, digits, paired=3)
-    yield "LgammaNear", "lgamma(2 + t) / t", near
-    yield (
-        "LgammaFar",
-        "x times what Stirling's formula lacks, in 1 / x^2",
-        Problem(of_square(stirling), 0, 0.16, 0.02, digits, mp.sqrt, paired=1),
-    )
-    near = Problem(digamma_near, -0.5, 0.5, 0.002, digits, paired=5)
-    yield "DigammaNear", "digamma(x) / (x - its root), in x - 1.5", near
-    yield (
-        "DigammaFar",
-        "(log(x) - 1 / (2 x) - digamma(x)) x^2, in 1 / x^2",
-        Problem(of_square(digamma_far), 0, 1 / 9, 0.002, digits, abs, paired=1),
-    )
+    entries = {
+        "LgammaNear": (
+            "lgamma(2 + t) / t",
+            Problem(lambda t: mp.loggamma(2 + t) / t, -0.5, 0.5, 0.01, digits, paired=3),
+        ),
+        "LgammaFar": (
+            "x times what Stirling's formula lacks, in 1 / x^2",
+            Problem(of_square(stirling), 0, 0.16, 0.02, digits, mp.sqrt, paired=1),
+        ),
+        "DigammaNear": (
+            "digamma(x) / (x - its root), in x - 1.5",
+            Problem(digamma_near, -0.5, 0.5, 0.002, digits, paired=5),
+        ),
+        "DigammaFar": (
+            "(log(x) - 1 / (2 x) - digamma(x)) x^2, in 1 / x^2",
+            Problem(of_square(digamma_far), 0, 1 / 9, 0.002, digits, abs, paired=1),
+        ),
+    }
+    for name, (meaning, problem) in entries.items():
+        yield name, meaning, problem
+        loose = dataclasses.replace(problem, tolerance=2.0 ** (digits - 33), paired=0)
+        yield f"Widened{name}", "The same, to 33 bits", loose
 
 
 def bessel_functions(digits: int) -> Entries:
     def near(order: int) -> Problem:
         ratio = of_square(lambda x: mp.besseli(order, x) / x**order)
         leading = (0.5**order,)
-        return Problem(ratio, 0, split**2, 0.1, digits, leading=leading, paired=split // 2)
+        return Problem(ratio, 0, 12**2, 0.1, digits, leading=leading, paired=8)
 
     def far(order: int) -> Problem:
         def function(y: Number) -> Number:
             return scaled_bessel(order, 1 / y) / mp.sqrt(y)
 
-        return Problem(function, 0, 1 / split, 0.1, digits, paired=1)
+        return Problem(function, 0, 1 / 12, 0.1, digits, paired=1)
 
-    split = 8 if digits == F32 else 12
+    def whole(order: int) -> Problem:
+        def function(t: Number) -> Number:
+            x = 8 / (1 - t) - 4
+            return scaled_bessel(order, x) * mp.sqrt(x + 4) * (1 + 4 / x) ** order
+
+        return Problem(function, -1, 1, 2.0 ** (digits - 26), digits)
+
+    if digits == F32:
+        return
+    yield "WidenedI0", "i0e(x) sqrt(x + 4), in (x - 4) / (x + 4), to 26 bits", whole(0)
+    yield "WidenedI1", "i1e(x) (x + 4)^1.5 / x, likewise", whole(1)
     yield "BesselI0Near", "I0(x), in x^2", near(0)
     yield "BesselI0Far", "i0e(x) sqrt(x), in 1 / x", far(0)
     yield "BesselI1Near", "I1(x) / x, in x^2", near(1)

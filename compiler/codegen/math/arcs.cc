@@ -52,7 +52,8 @@ Real Atan(Real x) {
   const Real size = Abs(x);
   const Real t = AtMost(size, 1 / size);
   const Real square = t * t;
-  const Real angle = Fma(t * square, Polynomial(fits::kAtan, square), t);
+  const Real ratio = Polynomial(fits::kAtanAbove, square) / Polynomial(fits::kAtanBelow, square);
+  const Real angle = Fma(t * square, ratio, t);
   return CopySign(Select(size > 1, std::numbers::pi / 2 - angle, angle), x);
 }
 

@@ -7,6 +7,17 @@
 namespace tilerun::codegen::math {
 namespace {
 
+// For f32, one polynomial in f64 serves every x.
+template <int kOrder>
+Real WidenedBessel(Real x) {
+  const Real size = AtMost(Abs(x), 1e200);
+  const Real inverse = 1 / (size + 4);
+  const Real series =
+      Polynomial(kOrder == 0 ? fits::kWidenedI0 : fits::kWidenedI1, Fma(inverse, -8, 1));
+  return kOrder == 0 ? series * Sqrt(inverse)
+                     : CopySign(size * inverse * series * Sqrt(inverse), x);
+}
+
 // A power series near 0, and a series in 1 / |x| beyond.
 template <int kOrder>
 Real ScaledBessel(Real x) {
@@ -20,14 +31,19 @@ Real ScaledBessel(Real x) {
   const Pair far =
       Polynomial(kOrder == 0 ? fits::kBesselI0Far : fits::kBesselI1Far, Pair{1 / size}) /
       Sqrt(Pair{size});
-  const Real result =
-      Select(size < (x.is_f32() ? 8 : 12), near, Select(Equal(size, kInfinity), 0, far.Rounded()));
+  const Real result = Select(size < 12, near, Select(Equal(size, kInfinity), 0, far.Rounded()));
   return kOrder == 0 ? result : CopySign(result, x);
+}
+
+template <int kOrder>
+Real Bessel(std::string_view name, Real x) {
+  return x.is_f32() ? ToF32(WidenedBessel<kOrder>(ToF64(x)))
+                    : CallShared(name, ScaledBessel<kOrder>, x);
 }
 
 }  // namespace
 
-Real BesselI0e(Real x) { return CallShared("bessel_i0e", ScaledBessel<0>, x); }
-Real BesselI1e(Real x) { return CallShared("bessel_i1e", ScaledBessel<1>, x); }
+Real BesselI0e(Real x) { return Bessel<0>("bessel_i0e", x); }
+Real BesselI1e(Real x) { return Bessel<1>("bessel_i1e", x); }
 
 }  // namespace tilerun::codegen::math

@@ -13,8 +13,6 @@ inline constexpr double kLn2Low = 0x1.7f7d1cf79abcap-20;
 // What std::numbers::pi lacks.
 inline constexpr double kPiLow = 0x1.1a62633145c07p-53;
 
-inline Pair Pi(Real like) { return ConstantPair(like, std::numbers::pi, kPiLow); }
-
 // Below this, an odd function whose slope at 0 is 1 gives its argument.
 inline Mask IsTiny(Real x) { return Abs(x) < (x.is_f32() ? 0x1p-26 : 0x1p-55); }
 
@@ -35,10 +33,13 @@ Pair QuickLog(Split x, Real rest = 0);
 // log(x) for a positive x. `fit` is kLogInPairs or kFineLog.
 Pair LogInPairs(Pair x, const Fit& fit);
 
+// n + log2(1 + f) in f64, to 37 bits, for the parts that SplitExponent gives.
+Real WidenedLog2(Real n, Real f);
+
 // `log`, or what a logarithm gives for x, where that is not positive and finite.
 Real WithLogEdges(Real x, Real log);
 
-// sin(pi x + quarter_turns * pi / 2), for f64 and |x| up to 1.
-Pair SinPi(Real x, int quarter_turns);
+// sin(pi x), for f64 and |x| up to 1.
+Pair SinPi(Pair x);
 
 }  // namespace tilerun::codegen::math

@@ -20,7 +20,9 @@ double Overflow(Real x) { return x.is_f32() ? 89.5 : 710.5; }
 Real Reduce(Real x, Whole n) { return Fma(n.real, -kLn2Low, Fma(n.real, -kLn2High, x)); }
 
 Pair Reduce(Pair x, Whole n) {
-  return OrderedSum(Fma(n.real, -kLn2High, x.high), Fma(n.real, -kLn2Low, x.low));
+  const Real exact = Fma(n.real, -kLn2High, x.high);
+  if (!x.low.is_absent()) return OrderedSum(exact, Fma(n.real, -kLn2Low, x.low));
+  return FmaAsPair(n.real, -kLn2Low, exact);
 }
 
 // (exp(r) - 1) / r
@@ -33,24 +35,28 @@ Pair Expm1OfReduced(Pair r) {
   return {leading.high, Fma(r.high * r.high * r.high, Polynomial(fits::kExpm1, r.high), lost)};
 }
 
-// (exp(x) + sign exp(-x)) / 2 = even cosh(r) + odd sinh(r), for x >= 0. It is computed at a quarter
-// of its size, so that only the last step may overflow.
-Real HalfSumOfExponentials(Real x, double sign) {
-  const Real size = AtMost(x, Overflow(x));
-  const Whole n = RoundProduct(size, log2e);
-  const auto [r, lost] = Reduce(Pair{size}, n);
-  const Real large = PowerOfTwo(n.integer + -3);
-  const Real small = PowerOfTwo(-3 - RoundProduct(AtMost(x, kSaturation), log2e).integer);
-  const Pair even = OrderedSum(large, sign > 0 ? small : -small);
-  const Pair odd = OrderedSum(large, sign > 0 ? -small : small);
+// (exp(x) + sign exp(-x)) / 4 times `two`, which is 2 or -2, for x >= 0. With t = sign 4^-n, the
+// sum is 2^n ((1 + t) cosh(r) + (1 - t) sinh(r)).
+Real SumOfExponentials(Real x, double sign, Real two) {
+  x = AtMost(x, Overflow(x));
+  const Whole n = RoundProduct(x, log2e);
+  const auto [r, lost] = Reduce(Pair{x}, n);
+  // An exponent that is out of range sets the sign bit.
+  const Real size =
+      AtLeast(FromBits(BitsOf(x.Like(1)) - (n.integer << (x.mantissa_bits() + 1))), 0);
+  const Real larger = 1 + size;
+  const Real smaller = 2 - larger;
+  const Real t_lost = sign > 0 ? size - (larger - 1) : (larger - 1) - size;
+  const Real even = sign > 0 ? larger : smaller;
+  const Real odd = sign > 0 ? smaller : larger;
 
   const Real square = r * r;
-  const Pair leading = FmaAsPair(odd.high, r, even.high);
-  Real rest = Fma(lost, Fma(even.high, r, odd.high), Fma(odd.low, r, even.low)) + leading.low;
-  const Real higher = Fma(odd.high * r, Polynomial(fits::kSinh, square),
-                          even.high * square * Polynomial(fits::kCosh, square));
-  rest = Fma(even.high * 0.5, square, Fma(square, higher, rest));
-  return (leading.high + rest) * 4;
+  const Pair leading = FmaAsPair(odd, r, even);
+  Real rest = Fma(lost, Fma(even, r, odd), Fma(-t_lost, r, t_lost)) + leading.low;
+  const Real higher = Fma(odd * r, Polynomial(fits::kSinh, square),
+                          even * square * Polynomial(fits::kCosh, square));
+  rest = Fma(even * 0.5, square, Fma(square, higher, rest));
+  return (leading.high + rest) * two * PowerOfTwo(n.integer + -2);
 }
 
 }  // namespace
@@ -98,9 +104,9 @@ Real Logistic(Real x) {
   return scale / (leading.high + Fma(Expm1Ratio(r), r, leading.low));
 }
 
-Real Sinh(Real x) { return Select(IsTiny(x), x, CopySign(HalfSumOfExponentials(Abs(x), -1), x)); }
+Real Sinh(Real x) { return SumOfExponentials(Abs(x), -1, CopySign(2, x)); }
 
-Real Cosh(Real x) { return HalfSumOfExponentials(Abs(x), 1); }
+Real Cosh(Real x) { return SumOfExponentials(Abs(x), 1, 2); }
 
 Real Tanh(Real x) {
   const Real twice = AtMost(Abs(x) * 2, kSaturation);

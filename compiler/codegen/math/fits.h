@@ -71,17 +71,17 @@ inline constexpr Fit kFineLog = {
                       0x1.11229a8b721dfp-3, 0x1.ddf16940367b7p-4, 0x1.ecf321e91b7e6p-4},
             .lows = {0x0p+0, 0x1.59cd05beb4d1dp-55, -0x1.012908b7734bfp-57}}};
 
-// (atan(t) - t) / t^3, in t^2
-inline constexpr Fit kAtan = {
-    .f32 = {.terms = {-0x1.5554d6p-2, 0x1.9977cep-3, -0x1.230158p-3, 0x1.b49568p-4, -0x1.34b438p-4,
-                      0x1.607d04p-5, -0x1.0a523ep-6, 0x1.7b1edep-9}},
-    .f64 = {.terms = {-0x1.5555555555439p-2, 0x1.9999999982d2ap-3, -0x1.2492491f656b1p-3,
-                      0x1.c71c70921f5b5p-4, -0x1.745d0179730ep-4, 0x1.3b12aba0d63ebp-4,
-                      -0x1.1108692dff191p-4, 0x1.e175fe1dd11fcp-5, -0x1.ad2a9c948cf02p-5,
-                      0x1.7ecc1f5cfd297p-5, -0x1.4f0f6fbc810cfp-5, 0x1.16b8c1a119cc9p-5,
-                      -0x1.a62eb92a36ee6p-6, 0x1.15310a2742efep-6, -0x1.2b7b3d89a334ap-7,
-                      0x1.f62cc7ed9e8fep-9, -0x1.2ebcb9b4cdbcp-10, 0x1.cf4ce8e3b2fc2p-13,
-                      -0x1.502c8d9e4f59bp-16}}};
+// The numerator of (atan(t) - t) / t^3, in t^2
+inline constexpr Fit kAtanAbove = {
+    .f32 = {.terms = {-0x1.55555p-2, -0x1.270e22p-2, -0x1.568886p-5}},
+    .f64 = {.terms = {-0x1.5555555555533p-2, -0x1.7e4e6c01a06ebp-1, -0x1.2bc7dab75f3a7p-1,
+                      -0x1.86fe4238e3286p-3, -0x1.8476cead5e872p-6, -0x1.88c5ba9c8faf4p-11}}};
+
+// Its denominator
+inline constexpr Fit kAtanBelow = {
+    .f32 = {.terms = {0x1p+0, 0x1.76e3cp+0, 0x1.26b24ap-1, 0x1.a006e4p-5}},
+    .f64 = {.terms = {0x1p+0, 0x1.6b879dce04d45p+1, 0x1.8418a1ce52321p+1, 0x1.821306532483p+0,
+                      0x1.66f091025e467p-2, 0x1.0f306d685ea16p-5, 0x1.b34c38707bcabp-11}}};
 
 // atan(t) / t, in t^2, up to tan(pi / 8)
 inline constexpr Fit kAtanInPairs = {
@@ -120,13 +120,13 @@ inline constexpr Fit kCosine = {
 
 // erf(x) / x - 1, in x^2
 inline constexpr Fit kErfNear = {
-    .f32 = {.terms = {0x1.06eba8p-3, -0x1.81273ep-2, 0x1.ce2cfp-4, -0x1.b7f858p-6, 0x1.53ff92p-8,
-                      -0x1.a3c95cp-11, 0x1.48edeep-14}}};
+    .f32 = {.terms = {0x1.06eba2p-3, -0x1.81267p-2, 0x1.ce08aap-4, -0x1.b59cd2p-6, 0x1.422988p-8,
+                      -0x1.26e382p-11}}};
 
 // erfc(x)^(1/4), in x - 2
 inline constexpr Fit kErfFar = {
-    .f32 = {.terms = {0x1.0bcc7ep-2, -0x1.27cb6cp-2, 0x1.96149ap-4, 0x1.c4aecp-8, -0x1.915ae4p-7,
-                      0x1.8dd6eap-10, 0x1.8fd62cp-11, -0x1.67c986p-13, -0x1.0f91bp-16}}};
+    .f32 = {.terms = {0x1.0bcc7p-2, -0x1.27cc24p-2, 0x1.96133p-4, 0x1.c6563ep-8, -0x1.90325ep-7,
+                      0x1.86831cp-10, 0x1.72e058p-11, -0x1.676f3ap-13}}};
 
 // (exp(-x^2) / erfc(x) - 1) / x, in (x - 3.5) / (x + 3.5)
 inline constexpr Fit kErfc = {
@@ -190,6 +190,13 @@ inline constexpr Fit kLgammaNear = {
                       -0x1.2001792b72fc5p-23, 0x1.24b1af43eb2dcp-24},
             .lows = {0x1.70c5b7955292dp-58, 0x1.01b4ca65aadf9p-56, 0x1.4fdaa3dd060e8p-58}}};
 
+// The same, to 33 bits
+inline constexpr Fit kWidenedLgammaNear = {
+    .f64 = {.terms = {0x1.b0ee6072259f9p-2, 0x1.4a34cc4ea456ep-2, -0x1.13e00205e2b65p-4,
+                      0x1.51321578a7576p-6, -0x1.e404237ed6887p-8, 0x1.7aec458c55cc7p-9,
+                      -0x1.38d912e028b15p-10, 0x1.091ec874034c8p-11, -0x1.cbb25efadd767p-13,
+                      0x1.e2373080f3326p-14, -0x1.d13373f0ecf86p-15}}};
+
 // x times what Stirling's formula lacks, in 1 / x^2
 inline constexpr Fit kLgammaFar = {
     .f64 = {.terms = {0x1.555555555554ap-4, -0x1.6c16c16bd3a02p-9, 0x1.a01a00a73cd6cp-11,
@@ -198,6 +205,11 @@ inline constexpr Fit kLgammaFar = {
                       -0x1.7833ce95c6c1cp-2, 0x1.fd6605c8ca82fp-1, -0x1.b8c1c47228184p+0,
                       0x1.65d20abe82a38p+0},
             .lows = {0x1.f0d9e26509333p-58}}};
+
+// The same, to 33 bits
+inline constexpr Fit kWidenedLgammaFar = {
+    .f64 = {.terms = {0x1.55555523edceap-4, -0x1.6c139cdab6c35p-9, 0x1.9e4499d0e920bp-11,
+                      -0x1.1abe57ffeaa0bp-11, 0x1.a2ba1c507174ep-12}}};
 
 // digamma(x) / (x - its root), in x - 1.5
 inline constexpr Fit kDigammaNear = {
@@ -213,6 +225,14 @@ inline constexpr Fit kDigammaNear = {
             .lows = {0x1.8f67e9001f62ap-55, -0x1.a6cca9f38b235p-56, 0x1.cb0b0416019dep-56,
                      -0x1.63dda9d16c37bp-57, -0x1.69401be0a0f12p-59}}};
 
+// The same, to 33 bits
+inline constexpr Fit kWidenedDigammaNear = {
+    .f64 = {.terms = {0x1.e6f0cbb87fe2bp-1, -0x1.b1cb62d26569cp-2, 0x1.eca1894342c8fp-3,
+                      -0x1.2fef1390716fbp-3, 0x1.85132f6837ac7p-4, -0x1.fb30613cf1769p-5,
+                      0x1.4dd9c2738f27fp-5, -0x1.bc0b6fd998f01p-6, 0x1.26f08f01f7cc5p-6,
+                      -0x1.6b88b8bf8eb17p-7, 0x1.e1977a52c79a5p-8, -0x1.f89d9c10c1a21p-8,
+                      0x1.53691e1de636fp-8}}};
+
 // (log(x) - 1 / (2 x) - digamma(x)) x^2, in 1 / x^2
 inline constexpr Fit kDigammaFar = {
     .f64 = {.terms = {0x1.5555555555531p-4, -0x1.11111110dcd7p-7, 0x1.0410409a7cd2ep-8,
@@ -222,26 +242,45 @@ inline constexpr Fit kDigammaFar = {
                       0x1.59e54850fe156p+6},
             .lows = {-0x1.3b66df063eea7p-58}}};
 
+// The same, to 33 bits
+inline constexpr Fit kWidenedDigammaFar = {
+    .f64 = {.terms = {0x1.55555471614f8p-4, -0x1.110d6c4ffdb73p-7, 0x1.02d1f604bf4c9p-8,
+                      -0x1.f0789e3e79c8dp-9, 0x1.e96ac89b1b044p-9}}};
+
+// i0e(x) sqrt(x + 4), in (x - 4) / (x + 4), to 26 bits
+inline constexpr Fit kWidenedI0 = {
+    .f64 = {.terms = {0x1.2bc5530aba75ep-1, -0x1.62d1fa8aad067p-2, 0x1.51edec600d32fp-2,
+                      -0x1.6db6574dcafcdp-2, 0x1.5cf99fe0a9451p-2, -0x1.732882187fbcfp-3,
+                      -0x1.14c7e9d671567p-4, 0x1.2bd541a53983cp-3, 0x1.69abec9ed9339p-6,
+                      -0x1.c3ad7ca20538cp-4, -0x1.e979d57ca03a1p-6, 0x1.49f7b728fd37p-4,
+                      0x1.28b9796a600dap-5, -0x1.810ca656b66d3p-5, -0x1.b446adeeafb5cp-6,
+                      0x1.23b3463de7254p-6, 0x1.6327e3ae7af12p-7, -0x1.9c09d2d4e8e3fp-9,
+                      -0x1.ed3269559664ap-10}}};
+
+// i1e(x) (x + 4)^1.5 / x, likewise
+inline constexpr Fit kWidenedI1 = {
+    .f64 = {.terms = {0x1.02dbdeb7f89eap+0,  -0x1.3fda062a294acp+0, 0x1.23efe7015ca5ep+0,
+                      -0x1.7454440105e56p-1, 0x1.2a50817d4ff4fp-3,  0x1.fd4d292216eaap-3,
+                      -0x1.544cc6bb740d4p-3, -0x1.091484f1ceff8p-3, 0x1.bd6b1f6fd1253p-4,
+                      0x1.e5bce157649f7p-4,  -0x1.c0a6417bbf1a7p-5, -0x1.f90bbca610508p-4,
+                      0x1.8768728bf4c1fp-7,  0x1.b663147fe226ep-4,  0x1.058bcd630dee9p-7,
+                      -0x1.0fe1158cccap-4,   -0x1.dda3a9c1c30b2p-8, 0x1.9e6a4011ef3dcp-6,
+                      0x1.da22d9b4d3bddp-10, -0x1.1f3d5090e938bp-8}}};
+
 // I0(x), in x^2
 inline constexpr Fit kBesselI0Near = {
-    .f32 = {.terms = {0x1p+0, 0x1p-2, 0x1p-6, 0x1.c71c4p-12, 0x1.c71ec6p-18, 0x1.23365p-24,
-                      0x1.035b8ep-31, 0x1.4df4fp-39, 0x1.6a63acp-47, 0x1.70febcp-56,
-                      0x1.3f9d38p-63},
-            .lows = {0x0p+0, -0x1.82d606p-30, 0x1.ed447cp-30, -0x1.a4eb3ap-40}},
     .f64 = {.terms = {0x1p+0, 0x1p-2, 0x1p-6, 0x1.c71c71c71c68p-12, 0x1.c71c71c71d2bp-18,
-                      0x1.23456789a4292p-24, 0x1.02e85c08fea03p-31, 0x1.522a43ef30a61p-39,
-                      0x1.522a44504f5a8p-47, 0x1.0b312f54a6236p-55, 0x1.5601b3a25c14ep-64,
-                      0x1.69c8e80732c38p-73, 0x1.41a4a313d47b3p-82, 0x1.e690c37a449ebp-92,
-                      0x1.409d22fa970c7p-101, 0x1.5a7e5b8e95424p-111, 0x1.ae24de4264d43p-121,
-                      0x1.eb24f0492e76ap-133, 0x1.2181568d34ee6p-140},
+                      0x1.23456789a4292p-24, 0x1.02e85c08fea02p-31, 0x1.522a43ef30a68p-39,
+                      0x1.522a44504f50bp-47, 0x1.0b312f54a69aep-55, 0x1.5601b3a254bb8p-64,
+                      0x1.69c8e80781ee1p-73, 0x1.41a4a3117bbf2p-82, 0x1.e690c393a1ec5p-92,
+                      0x1.409d22996806p-101, 0x1.5a7e5d92cb988p-111, 0x1.ae24d7323c989p-121,
+                      0x1.eb252afe8075cp-133, 0x1.21814fb2c00e7p-140},
             .lows = {0x0p+0, -0x1.23e13ef545728p-57, 0x1.0a858945b9d4p-56, -0x1.df28b9251a731p-63,
-                     -0x1.4c2878f723b06p-72, -0x1.a4b3ef592fabbp-78}}};
+                     -0x1.4c2878f723b06p-72, -0x1.a4b3ef592fabbp-78, 0x1.b1c95f70ea7efp-84,
+                     0x1.c1bfadaf5d8e2p-93}}};
 
 // i0e(x) sqrt(x), in 1 / x
 inline constexpr Fit kBesselI0Far = {
-    .f32 = {.terms = {0x1.988454p-2, 0x1.988398p-5, 0x1.cc4874p-6, 0x1.bf207ap-6, 0x1.5a93cp-4,
-                      -0x1.35dbc4p-2, 0x1.d22dfep+0},
-            .lows = {-0x1.75bf8ap-27}},
     .f64 = {.terms = {0x1.9884533d43651p-2, 0x1.9884533d43a45p-5, 0x1.cb94dda256bcdp-6,
                       0x1.debb16e025da5p-6, 0x1.6e8455a8f14b1p-5, 0x1.740f167b62c59p-4,
                       0x1.9f36bd0b4d432p-3, 0x1.548584bb3270cp+1, -0x1.a9562c055521bp+6,
@@ -252,23 +291,18 @@ inline constexpr Fit kBesselI0Far = {
 
 // I1(x) / x, in x^2
 inline constexpr Fit kBesselI1Near = {
-    .f32 = {.terms = {0x1p-1, 0x1p-4, 0x1.555538p-9, 0x1.c71e9p-15, 0x1.6c041cp-21, 0x1.850ecep-28,
-                      0x1.240746p-35, 0x1.6ba54ep-43, 0x1.971f6ap-52, 0x1.9467e6p-59},
-            .lows = {0x0p+0, 0x1.edf474p-29, 0x1.e02c2ap-34, -0x1.1762dcp-38}},
     .f64 = {.terms = {0x1p-1, 0x1p-4, 0x1.55555555555p-9, 0x1.c71c71c71d048p-15,
-                      0x1.6c16c16c0e2ap-21, 0x1.845c8a0d79cfcp-28, 0x1.27e4fb712534dp-35,
-                      0x1.522a445568831p-43, 0x1.2c9754f7cb707p-51, 0x1.ab822554e7062p-60,
-                      0x1.f1740764a0c64p-69, 0x1.e278bba0e08p-78, 0x1.8b4b428bb28e2p-87,
-                      0x1.18b4589a0d175p-96, 0x1.43e0a9d77cd3dp-106, 0x1.b1c66ed34eb18p-116,
-                      0x1.e94668a0fb43fp-128, 0x1.49ca8d84bb89p-135},
+                      0x1.6c16c16c0e2ap-21, 0x1.845c8a0d79cfcp-28, 0x1.27e4fb712534ep-35,
+                      0x1.522a445568824p-43, 0x1.2c9754f7cb7fep-51, 0x1.ab822554e5babp-60,
+                      0x1.f1740764b2944p-69, 0x1.e278bba03b294p-78, 0x1.8b4b428fd8292p-87,
+                      0x1.18b4588795cbdp-96, 0x1.43e0aa478ec6cp-106, 0x1.b1c66d18db244p-116,
+                      0x1.e94678a420cep-128, 0x1.49ca8b745052cp-135},
             .lows = {0x0p+0, 0x1.acd54cecdb454p-56, 0x1.1acb0023ca75fp-58, 0x1.922c4d69ce8fbp-69,
-                     -0x1.a8f64f94d7a99p-73, 0x1.e1a0fb1291351p-80}}};
+                     -0x1.a8f64f94d7a99p-73, 0x1.e1a0fb1291351p-80, -0x1.63b8ae59ab073p-88,
+                     -0x1.a16f0a458cf6bp-98}}};
 
 // i1e(x) sqrt(x), in 1 / x
 inline constexpr Fit kBesselI1Far = {
-    .f32 = {.terms = {0x1.988454p-2, -0x1.326308p-3, -0x1.7f6382p-5, -0x1.3d0a8ap-5, -0x1.a54adep-4,
-                      0x1.565c2p-2, -0x1.08cda2p+1},
-            .lows = {-0x1.97cafep-27}},
     .f64 = {.terms = {0x1.9884533d43651p-2, -0x1.32633e6df29d3p-3, -0x1.7efc0e0805017p-5,
                       -0x1.4f1c8f3097529p-5, -0x1.d73d0144cf76ap-5, -0x1.c69b3aebeac0fp-4,
                       -0x1.f01be0672dec2p-3, -0x1.75206da441822p+1, 0x1.c7646c776e4f7p+6,

@@ -50,6 +50,11 @@ Pair LogInPairs(Pair x, const Fit& fit) {
   return Normalized(OrderedSum(whole, LogOfFraction(f, fit)));
 }
 
+Real WidenedLog2(Real n, Real f) {
+  const Real s = f / (f + 2);
+  return Fma(s, Polynomial(fits::kWidenedLog2, s * s), n);
+}
+
 Real WithLogEdges(Real x, Real log) {
   return Select(x < 0, kNan, Select(Equal(x, 0), -kInfinity, Select(x < kInfinity, log, x)));
 }

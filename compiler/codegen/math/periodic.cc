@@ -75,9 +75,9 @@ Real WithLargeAngles(std::string_view name, Real x, Real result) {
 
 }  // namespace
 
-Pair SinPi(Real x, int quarter_turns) {
-  const Whole n = RoundProduct(x, 2);
-  return Sine({n.integer, Pi(x) * Pair{Fma(n.real, -0.5, x)}}, quarter_turns);
+Pair SinPi(Pair x) {
+  const Whole n = RoundProduct(x.high, 2);
+  return Sine({n.integer, Pair{pi, kPiLow} * Pair{Fma(n.real, -0.5, x.high), x.low}}, 0);
 }
 
 Real Sin(Real x) {

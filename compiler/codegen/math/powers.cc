@@ -13,9 +13,7 @@ namespace {
 // `log` is taken for what it is at 0, infinity and NaN.
 Real PowerInF64(Real size, Real y) {
   const auto [n, fraction] = SplitExponent(size);
-  const Real f = ToF64(fraction);
-  const Real s = f / (f + 2);
-  const Real log = Fma(s, Polynomial(fits::kWidenedLog2, s * s), ToF64(WithLogEdges(size, n)));
+  const Real log = WidenedLog2(ToF64(WithLogEdges(size, n)), ToF64(fraction));
   const Real exponent = Clamp(ToF64(y) * log, -200, 200);
   const Whole whole = RoundProduct(exponent, 1);
   return ToF32(Polynomial(fits::kWidenedExp2, exponent - whole.real) * PowerOfTwo(whole.integer));
