@@ -182,11 +182,10 @@ TILERUN_API int tilerun_outfeed_await(const HostFeed* feed, double patience, int
   });
 }
 
-// `count` is the limit, and becomes the number taken.
-TILERUN_API int tilerun_outfeed_take(const HostFeed* feed, std::byte* const* arrays,
+TILERUN_API int tilerun_outfeed_take(const HostFeed* feed, std::byte* const* arrays, int64_t limit,
                                      int64_t* count) {
   return Report([&] {
-    *count = feed->outfeed().Take({arrays, feed->outfeed().spec()->leaf_bytes.size()}, *count);
+    *count = feed->outfeed().Take({arrays, feed->outfeed().spec()->leaf_bytes.size()}, limit);
     return absl::OkStatus();
   });
 }

@@ -1,6 +1,7 @@
 """A run's failure reaches each of its feeds, after the elements that it enqueued."""
 
 import itertools
+import sys
 import threading
 import time
 
@@ -11,6 +12,7 @@ import pytest
 from jax import lax
 
 from tilerun import HostEmbedding, Infeed, Outfeed
+from tilerun._feeds.native import NativeFeed
 from tilerun._launches import await_runs
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -172,3 +174,17 @@ def test_an_interrupt_lets_a_loop_end_with_its_results():
         next(iter(out))
         raise KeyboardInterrupt
     assert count == feed.position > 0
+
+
+@pytest.mark.parametrize("read", [list, Outfeed.drain])
+def test_an_interrupt_in_the_middle_of_a_read_loses_no_element(read):
+    def interrupt_after_a_take(frame, event, _):
+        if event == "return" and frame.f_code is NativeFeed.take.__code__:
+            raise KeyboardInterrupt
+
+    with Infeed(range(9)) as feed, Outfeed() as out:
+        forward(feed, out)
+    with pytest.raises(KeyboardInterrupt):
+        sys.setprofile(interrupt_after_a_take)  # Python removes it when it raises.
+        read(out)
+    assert read(out) == list(range(9))

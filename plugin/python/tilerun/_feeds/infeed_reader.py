@@ -69,7 +69,7 @@ def _fill(feed: NativeFeed, element: ElementType, source: Iterator[Any]) -> None
                 if array.shape != shape or (array.dtype != dtype and not _narrows(array, dtype)):
                     raise _wrong(element, value)
                 batch[index] = array
-                if array.dtype != dtype:
+                if array.dtype != dtype and dtype.kind in "iu":
                     _check_narrowed(array, batch[index])
             if not commit():
                 return
@@ -98,6 +98,8 @@ def _narrows(array: Array, dtype: np.dtype[Any]) -> bool:
 
 
 def _check_narrowed(wide: Array, narrow: Any) -> None:
+    if narrow.astype(wide.dtype).tobytes() == wide.tobytes():  # Quicker than NumPy's comparison.
+        return
     try:
         element_types.check_narrowed(wide, narrow)
     except OverflowError as error:

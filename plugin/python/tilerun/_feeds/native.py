@@ -169,10 +169,10 @@ class NativeFeed:
         _library.call("tilerun_outfeed_await", self._pointer, *arguments)
         return count.value, (signature.value or b"").decode()
 
-    def take(self, arrays: Sequence[Array], limit: int) -> int:
-        count = c_int64(limit)
-        _library.call("tilerun_outfeed_take", self._pointer, addresses_of(arrays), byref(count))
-        return count.value
+    def take(self, arrays: Sequence[Array], limit: int, count: c_int64) -> None:
+        """Sets ``count`` to the number taken, which so outlasts a KeyboardInterrupt."""
+        arguments = (addresses_of(arrays), c_int64(limit), byref(count))
+        _library.call("tilerun_outfeed_take", self._pointer, *arguments)
 
 
 # A name's handle stands for the latest feed of that name.

@@ -11,6 +11,7 @@ import numpy as np
 
 from tilerun._feeds import base, element_types, ops
 from tilerun._feeds.base import FeedStats
+from tilerun._feeds.element_types import Array, ElementType
 from tilerun._feeds.native import ENDLESS, NativeFeed, spec_of
 from tilerun._launches import Launches, naps
 
@@ -51,6 +52,8 @@ class Outfeed(base.Feed):
         self._taken: collections.deque[Any] = collections.deque(
             maxlen=1 if mode == "last" else None
         )
+        # Those on their way there. Ctrl-C may strike at any call, and must lose none.
+        self._arriving: tuple[ElementType, list[Array], c_int64] | None = None
         self._lock = threading.Lock()
 
     def enqueue(self, element: Any) -> None:
@@ -85,6 +88,8 @@ class Outfeed(base.Feed):
     def _follow(self, native: NativeFeed, launches: Launches) -> Iterator[Any]:
         native.reader = threading.current_thread()
         patience = naps()
+        with self._lock:
+            self._unpack()
         while True:
             with self._lock:
                 next_one = [self._taken.popleft()] if self._taken else []
@@ -102,14 +107,24 @@ class Outfeed(base.Feed):
                 return
 
     def _take(self, count: int, signature: str, byte_limit: int) -> None:
+        self._unpack()
         if count == 0:
             return
         element = element_types.from_signature(signature)
         count = min(count, byte_limit // max(sum(element.leaf_bytes), 1) + 1)
         arrays = [np.empty((count, *shape), dtype) for shape, dtype in element.leaves]
-        count = self._native.take(arrays, count)
+        self._arriving = element, arrays, (taken := c_int64())
+        self._native.take(arrays, count, taken)
+        self._unpack()
+
+    def _unpack(self) -> None:
+        if self._arriving is None:
+            return
+        element, arrays, count = self._arriving
         rows = zip(*arrays, strict=True) if arrays else itertools.repeat(())
-        self._taken.extend(map(element.tree.unflatten, itertools.islice(rows, count)))
+        elements = list(map(element.tree.unflatten, itertools.islice(rows, count.value)))
+        self._arriving = None
+        self._taken.extend(elements)
 
     def stats(self) -> FeedStats:
         return base.stats_of(self._native)
