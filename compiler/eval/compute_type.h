@@ -24,7 +24,7 @@ concept Complex = std::same_as<T, std::complex<float>> || std::same_as<T, std::c
 constexpr ElementType ComputeType(ElementType type) {
   if (IsSigned(type) && type < ElementType::kS32) return ElementType::kS32;
   if (IsUnsigned(type) && type < ElementType::kU32) return ElementType::kU32;
-  if (IsFloat(type) && type < ElementType::kF32) return ElementType::kF32;
+  if (IsFloat(type) && type != ElementType::kF64) return ElementType::kF32;
   return type;
 }
 

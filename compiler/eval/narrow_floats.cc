@@ -1,6 +1,7 @@
 #include "compiler/eval/narrow_floats.h"
 
 #include <bit>
+#include <limits>
 
 #include "base/status.h"
 #include "compiler/eval/arrays.h"
@@ -55,6 +56,8 @@ Format FormatOf(ElementType type) {
       return {5, 2, 15, 0x7b, 0x7c, 0x7e};
     case ElementType::kF8E5M2FNUZ:
       return {5, 2, 16, 0x7f, 0x80, 0x80};
+    case ElementType::kF8E5M3FNU:  // Its byte has no room for the sign.
+      return {5, 3, 15, 0xfe, 0xff, 0xff};
     case ElementType::kF16:
       return {5, 10, 15, 0x7bff, 0x7c00, 0x7e00};
     default:
@@ -95,13 +98,14 @@ void Encode(const Format format, const float* source, Code* destination, int64_t
   // The last place of this number is worth one subnormal step, so adding to it rounds.
   const float aligner = PowerOfTwo(1 - format.bias + shift);
   const uint32_t negative_zero = format.has_negative_zero() ? format.sign() : 0;
+  const bool has_sign = format.sign() <= std::numeric_limits<Code>::max();
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
     const uint32_t magnitude = Bits(source[i]) & ~kF32Sign;
     uint32_t code = magnitude < first_normal ? Bits(FromBits(magnitude) + aligner) - Bits(aligner)
                                              : RoundOff(magnitude - rebias, shift);
     if (code > format.largest) code = format.overflow;
-    if (magnitude > kF32Infinity) code = format.nan;
+    if (magnitude > kF32Infinity || (!has_sign && Bits(source[i]) > kF32Sign)) code = format.nan;
     const uint32_t sign = code == 0 ? negative_zero : format.sign();
     destination[i] = static_cast<Code>(code | (magnitude == Bits(source[i]) ? 0 : sign));
   }

@@ -1,6 +1,7 @@
 #include "compiler/import/attributes.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "absl/strings/str_format.h"
@@ -26,6 +27,7 @@ Kind VhloKind(uint64_t code) {
     case 12:  // RNG algorithm
     case 13:  // RNG distribution
     case 16:  // transpose
+    case 19:  // mode of an accuracy
       return Kind::kEnum;
     case 6:
       return Kind::kDictionary;
@@ -39,6 +41,10 @@ Kind VhloKind(uint64_t code) {
       return Kind::kString;
     case 15:
       return Kind::kTensor;
+    case 20:
+      return Kind::kAccuracy;
+    case 23:
+      return Kind::kMeshGroups;
     default:
       return Kind::kOther;
   }
@@ -203,6 +209,17 @@ Dims Attribute::AsInts() const { return IntegersOf(AsSmallLiteral()); }
 Attribute::Alias Attribute::AsAlias() const {
   ByteReader reader = FieldsOf(Kind::kAlias);
   return {ReadSignedList(reader), reader.SignedVarint(), ReadSignedList(reader)};
+}
+
+Attribute::Accuracy Attribute::AsAccuracy() const {
+  ByteReader reader = FieldsOf(Kind::kAccuracy);
+  reader.Varint();  // An absolute error, which promises nothing for large results.
+  const auto relative_error = std::bit_cast<double>(reader.SignedVarint());
+  const int64_t ulps = reader.SignedVarint();
+  const int64_t mode = Next(reader).AsInt();
+  Require(mode >= 0 && mode <= static_cast<int>(Accuracy::Mode::kTolerance),
+          "an accuracy has an unknown mode");
+  return {static_cast<Accuracy::Mode>(mode), relative_error, ulps};
 }
 
 std::vector<Attribute> Attribute::AsArray() const {

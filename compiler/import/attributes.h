@@ -18,6 +18,7 @@ namespace tilerun::import {
 class Attribute {
  public:
   enum class Kind : uint8_t {
+    kAccuracy,
     kAlias,
     kArray,
     kBool,
@@ -25,7 +26,8 @@ class Attribute {
     kEnum,
     kFloat,
     kInteger,
-    kSdy,  // Any of Shardy's: see sdy_reader.h.
+    kMeshGroups,  // Replica groups that are given by axes of a mesh.
+    kSdy,         // Any of Shardy's: see sdy_reader.h.
     kString,
     kSymbol,
     kTensor,
@@ -50,10 +52,19 @@ class Attribute {
     Literal elements;  // Of `shape`, or a scalar.
   };
 
+  // What a program asks of a math function.
+  struct Accuracy {
+    enum class Mode : uint8_t { kDefault, kHighest, kTolerance };
+    Mode mode = Mode::kDefault;
+    double relative_error = 0;
+    int64_t ulps = 0;
+  };
+
   Attribute(const Bytecode& bytecode, TypeTable& types, uint64_t index);
 
   uint64_t index() const { return index_; }
   Kind kind() const { return kind_; }
+  bool is_vhlo() const { return bytecode_->attributes[index_].dialect == "vhlo"; }
   uint64_t code() const { return code_; }  // The dialect's number for the kind.
 
   int64_t AsInt() const;     // Of an integer, a bool or an enum.
@@ -63,6 +74,7 @@ class Attribute {
   Literal AsSmallLiteral() const;  // Of a tensor. Expands a splat, and refuses a huge one.
   Dims AsInts() const;             // Of a tensor of integers or preds, flattened.
   Alias AsAlias() const;
+  Accuracy AsAccuracy() const;
   std::vector<Attribute> AsArray() const;
   std::vector<std::pair<std::string_view, Attribute>> AsDictionary() const;
   std::optional<Attribute> Find(std::string_view key) const;  // In a dictionary.

@@ -1,6 +1,7 @@
 // Ops that need little or no rewriting.
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -106,6 +107,24 @@ Values ConvertGetTupleElement(SourceOp& op) {
 
 Values ConvertSelect(SourceOp& op) {
   return {op.builder().Select(op.operand(0), op.operand(1), op.operand(2))};
+}
+
+// Each function has one implementation for each type. One in f64 is as good as f32 can hold.
+Values ConvertWithAccuracy(SourceOp& op) {
+  constexpr int64_t kUsualUlps = 4;  // No function that takes an accuracy is further off.
+  using Mode = Attribute::Accuracy::Mode;
+  const auto [mode, relative_error, ulps] = op.Get("result_accuracy").AsAccuracy();
+  const bool is_loose =
+      ulps >= kUsualUlps || relative_error >= kUsualUlps * std::numeric_limits<float>::epsilon();
+  const ElementType type = op.operand(0)->shape.type;
+  if (mode == Mode::kDefault || (mode == Mode::kTolerance && is_loose) ||
+      RealType(type) != ElementType::kF32) {
+    return ConvertDirectly(op);
+  }
+  ir::Builder& builder = op.builder();
+  Value* wide =
+      builder.Convert(op.operand(0), IsComplex(type) ? ElementType::kC128 : ElementType::kF64);
+  return {builder.Convert(builder.Unary(op.info().opcode.value(), wide), type)};
 }
 
 }  // namespace tilerun::import

@@ -7,6 +7,7 @@
 #include "compiler/import/captures.h"
 #include "compiler/import/converters.h"
 #include "compiler/import/expansions.h"
+#include "compiler/import/mesh_groups.h"
 #include "compiler/ir/dims.h"
 
 namespace tilerun::import {
@@ -49,27 +50,104 @@ Dims ToDevices(const Dims& numbers, size_t row_size, Numbering numbering, const 
 }
 
 Numbering NumberingOf(const SourceOp& op) {
-  if (op.Get("channel_id").AsInt() <= 0) return Numbering::kReplicas;
   const std::optional<Attribute> is_global = op.Find("use_global_device_ids");
-  if (!is_global) return Numbering::kPartitions;
-  return is_global->AsInt() != 0 ? Numbering::kDevices : Numbering::kWholeReplicas;
+  return import::NumberingOf(op.Get("channel_id").AsInt(),
+                             is_global ? std::optional(is_global->AsInt() != 0) : std::nullopt);
 }
 
-int64_t ReadGroups(const Attribute& groups, Numbering numbering, const Devices& devices,
+int64_t ReadGroups(SourceOp& op, const Attribute& groups, Numbering numbering,
                    ir::Attributes& attributes) {
-  Dims numbers;
+  const Devices& devices = op.devices();
+  GroupTable table;
   if (groups.kind() == Attribute::Kind::kTensor) {
-    numbers = groups.AsInts();
+    table.numbers = groups.AsInts();
+    if (!table.numbers.empty()) {
+      const Shape shape = groups.AsTensor().shape;
+      Require(shape.rank() == 2, "replica_groups must have two dimensions");
+      table.row_size = shape.dims[1];
+    }
   } else if (devices.count() > 1) {
-    Unsupported("replica_groups must be a table of numbers");
+    table = MeshGroups(groups, op.sdy(), NumberCount(numbering, devices));
   }
-  int64_t row_size = 0;
-  if (!numbers.empty()) {
-    const Shape shape = groups.AsTensor().shape;
-    Require(shape.rank() == 2, "replica_groups must have two dimensions");
-    row_size = shape.dims[1];
+  return SetGroups(std::move(table.numbers), table.row_size, numbering, devices, attributes);
+}
+
+ir::Attributes GroupsOf(SourceOp& op) {
+  ir::Attributes attributes;
+  ReadGroups(op, op.Get("replica_groups"), NumberingOf(op), attributes);
+  return attributes;
+}
+
+bool IsAlone(const ir::Attributes& groups) {
+  return std::get<int64_t>(*groups.Find(Attr::kGroupSize)) == 1;
+}
+
+// The operands that have a result, in its type: a reduction may widen them.
+Values WidenedOperands(SourceOp& op) {
+  Values operands;
+  for (const Shape& shape : op.result_shapes()) {
+    operands.push_back(op.builder().Convert(op.operand(operands.size()), shape.type));
   }
-  return SetGroups(std::move(numbers), row_size, numbering, devices, attributes);
+  return operands;
+}
+
+// This device's place in its group, as an s32.
+Value* PlaceInGroup(ir::Builder& builder, const ir::Attributes& groups) {
+  const Dims& members = std::get<Dims>(*groups.Find(Attr::kReplicaGroups));
+  const int64_t size = std::get<int64_t>(*groups.Find(Attr::kGroupSize));
+  if (ir::Contains(members, -1)) Unsupported("the groups must be of one size");
+  std::vector<int32_t> places(members.size());
+  for (int64_t i = 0; i < std::ssize(members); ++i) {
+    At(places, members[i]) = static_cast<int32_t>(i % size);
+  }
+  const Shape shape{ElementType::kS32, {std::ssize(places)}};
+  Value* table = builder.Constant(Literal::FromBytes(shape, std::as_bytes(std::span(places))));
+  Value* id = builder.CreateOne(Opcode::kDeviceId, {}, {ElementType::kU32, {}});
+  return builder.Reshape(builder.CreateOne(Opcode::kDynamicSlice, {table, id}, shape.WithDims({1}),
+                                           {{Attr::kSliceSizes, Dims{1}}}),
+                         {});
+}
+
+// For each result, whether this device is the root of its group.
+Values FindRoots(SourceOp& op, const ir::Attributes& groups) {
+  ir::Builder& builder = op.builder();
+  const int64_t count = std::ssize(op.result_shapes());
+  const Shape shape{ElementType::kS32, {count}};
+  Value* roots =
+      op.Get("has_dynamic_root").AsInt() != 0 ? op.operand(count) : builder.IntegerSplat(shape, 0);
+  Require(roots->shape == shape, "it needs one i32 root for each operand");
+  Value* place = PlaceInGroup(builder, groups);
+  Values is_root;
+  for (int64_t i = 0; i < count; ++i) {
+    Value* root = builder.Reshape(builder.SliceInDim(roots, 0, i, i + 1), {});
+    is_root.push_back(builder.Compare(ir::Direction::kEq, place, root));
+  }
+  return is_root;
+}
+
+// The others add no bits, so NaNs and signs of zero arrive as they are.
+Value* BroadcastFromRoot(ir::Builder& builder, Value* x, Value* is_root,
+                         const ir::Attributes& groups) {
+  using enum ElementType;
+  const ElementType type = x->shape.type;
+  const auto broadcast = [&](Value* part) {
+    return BroadcastFromRoot(builder, part, is_root, groups);
+  };
+  if (IsComplex(type)) {
+    Value* real = broadcast(builder.Unary(Opcode::kReal, x));
+    return builder.Binary(Opcode::kComplex, real, broadcast(builder.Unary(Opcode::kImag, x)));
+  }
+  if (IsFloat(type)) {
+    for (const ElementType bits : {kU8, kU16, kU32, kU64}) {
+      if (BitWidth(bits) != BitWidth(type)) continue;
+      return builder.Bitcast(broadcast(builder.Bitcast(x, bits)), type);
+    }
+    return builder.Convert(broadcast(builder.Convert(x, kF16)), type);
+  }
+  Value* own = builder.Select(is_root, x, builder.Splat(x->shape, 0));
+  Value* result = builder.CreateOne(Opcode::kAllReduce, {own}, x->shape, groups);
+  result->producer->regions.push_back(ir::BinaryRegion(Opcode::kOr, type));
+  return result;
 }
 
 Dims PairsOf(const SourceOp& op) {
@@ -86,6 +164,12 @@ Value* DeviceIdOver(ir::Builder& builder, const Devices& devices, Opcode opcode)
 Value* FirstId(ir::Builder& builder) { return builder.IntegerSplat({ElementType::kU32, {}}, 0); }
 
 }  // namespace
+
+Numbering NumberingOf(int64_t channel_id, std::optional<bool> use_global_device_ids) {
+  if (channel_id <= 0) return Numbering::kReplicas;
+  if (!use_global_device_ids) return Numbering::kPartitions;
+  return *use_global_device_ids ? Numbering::kDevices : Numbering::kWholeReplicas;
+}
 
 int64_t SetGroups(Dims numbers, int64_t row_size, Numbering numbering, const Devices& devices,
                   ir::Attributes& attributes) {
@@ -128,17 +212,9 @@ Value* ReplicaId(ir::Builder& builder, const Devices& devices) {
 
 Values ConvertCollective(SourceOp& op) {
   const Opcode opcode = op.info().opcode.value();
-  Values operands;  // A reduction may widen them.
-  for (const Shape& shape : op.result_shapes()) {
-    operands.push_back(op.builder().Convert(op.operand(operands.size()), shape.type));
-  }
-  ir::Attributes attributes;
-  if (ReadGroups(op.Get("replica_groups"), NumberingOf(op), op.devices(), attributes) == 1) {
-    return operands;
-  }
-  if (const auto dynamic = op.Find("has_dynamic_root"); dynamic && dynamic->AsInt() != 0) {
-    Unsupported("a root that is chosen at run time is not supported");
-  }
+  Values operands = WidenedOperands(op);
+  ir::Attributes attributes = GroupsOf(op);
+  if (IsAlone(attributes)) return operands;
   for (const auto& [name, attr] : {std::pair("all_gather_dim", Attr::kDimension),
                                    {"scatter_dimension", Attr::kDimension},
                                    {"split_dimension", Attr::kSplitDimension},
@@ -148,6 +224,35 @@ Values ConvertCollective(SourceOp& op) {
   std::vector<ir::Block> regions;
   if (op.region_count() > 0) regions.push_back(CopyCaptures(op.ImportRegion(0)));
   return CreateLike(op, opcode, std::move(operands), std::move(attributes), std::move(regions));
+}
+
+Values ConvertCollectiveBroadcast(SourceOp& op) {
+  if (op.Get("has_dynamic_root").AsInt() == 0) return ConvertCollective(op);
+  Values results = WidenedOperands(op);
+  const ir::Attributes groups = GroupsOf(op);
+  if (IsAlone(groups)) return results;
+  const Values is_root = FindRoots(op, groups);
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = BroadcastFromRoot(op.builder(), results[i], is_root[i], groups);
+  }
+  return results;
+}
+
+// All but the root get zeros.
+Values ConvertCollectiveReduce(SourceOp& op) {
+  Values operands = WidenedOperands(op);
+  const ir::Attributes groups = GroupsOf(op);
+  if (IsAlone(groups)) return operands;
+  const Values is_root = FindRoots(op, groups);
+  std::vector<ir::Block> regions;
+  regions.push_back(CopyCaptures(op.ImportRegion(0)));
+  Values results =
+      CreateLike(op, Opcode::kAllReduce, std::move(operands), groups, std::move(regions));
+  ir::Builder& builder = op.builder();
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = builder.Select(is_root[i], results[i], builder.Splat(results[i]->shape, 0));
+  }
+  return results;
 }
 
 Values ConvertCollectivePermute(SourceOp& op) {
@@ -162,8 +267,8 @@ Values ConvertRaggedAllToAll(SourceOp& op, const Attribute& config) {
   const std::optional<Attribute> groups = config.Find("replica_groups");
   if (!groups) Invalid("ragged_all_to_all needs replica_groups");
   ir::Attributes attributes;
-  ReadGroups(*groups, config.Find("channel_id") ? Numbering::kPartitions : Numbering::kReplicas,
-             op.devices(), attributes);
+  ReadGroups(op, *groups, config.Find("channel_id") ? Numbering::kPartitions : Numbering::kReplicas,
+             attributes);
   return CreateLike(op, Opcode::kRaggedAllToAll, op.operands(), std::move(attributes));
 }
 

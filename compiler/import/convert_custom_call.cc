@@ -31,7 +31,9 @@ constexpr size_t kMaxFfiBytes = size_t{1} << 30;
 constexpr std::string_view kPlacementTargets[] = {"LayoutConstraint",
                                                   "MoveToDevice",
                                                   "MoveToHost",
+                                                  "Pin",
                                                   "Sharding",
+                                                  "Unpin",
                                                   "annotate_device_placement",
                                                   "xla.sdy.FuncResultSharding",
                                                   "xla.sdy.GlobalToLocalShape",
@@ -226,7 +228,9 @@ Values ApproxTopK(ir::Builder& builder, const Values& operands, int64_t dimensio
   Value* x = operands[0];
   const Values arrays(operands.begin(), operands.begin() + std::ssize(operands) / 2);
 
-  if (arrays.size() == 2 && IsFloat(x->shape.type) && IsPositionAlong(arrays[1], dimension)) {
+  // Not every narrower float can be negated.
+  if (arrays.size() == 2 && IsFloat(x->shape.type) && BitWidth(x->shape.type) >= 16 &&
+      IsPositionAlong(arrays[1], dimension)) {
     const std::optional<ir::Direction> direction = PlainDirection(comparator);
     if (direction == ir::Direction::kGt) return TopKAlong(builder, x, dimension, k);
     if (direction == ir::Direction::kLt) {
@@ -259,7 +263,12 @@ Values ConvertCustomCall(SourceOp& op) {
   if (target == "TopK" || target == "mhlo.topk") return CreateTopK(op);
   if (target == "mhlo.tan") return CreateLike(op, Opcode::kTan, op.operands());
   if (auto results = CreateMathFunction(op, target, ir::kElementwiseTargets)) return *results;
-  if (target == "AllocateBuffer") return {op.builder().Splat(op.result_shape(), 0)};
+  if (target == "AllocateBuffer" || target == "CreateBuffer") {
+    return {op.builder().Splat(op.result_shape(), 0)};
+  }
+  // Programs that an earlier release stored may hold this.
+  if (target == "tilerun.elementwise.fma") return CreateLike(op, Opcode::kFma, op.operands());
+  if (std::optional<Values> results = ConvertAsyncCall(op, target)) return *std::move(results);
   RefuseForeignTarget(target, !op.Get("called_computations").AsArray().empty());
 
   const Attribute config = op.Get("backend_config");

@@ -16,10 +16,18 @@ ir::Values ConvertCreateToken(SourceOp& op);
 ir::Values ConvertGetDimensionSize(SourceOp& op);
 ir::Values ConvertGetTupleElement(SourceOp& op);
 ir::Values ConvertSelect(SourceOp& op);
+ir::Values ConvertWithAccuracy(SourceOp& op);
+
+// convert_async.cc
+
+// Empty unless `target` starts or ends one of JAX's asynchronous collectives.
+std::optional<ir::Values> ConvertAsyncCall(SourceOp& op, std::string_view target);
 
 // convert_collectives.cc
 ir::Values ConvertCollective(SourceOp& op);
+ir::Values ConvertCollectiveBroadcast(SourceOp& op);
 ir::Values ConvertCollectivePermute(SourceOp& op);
+ir::Values ConvertCollectiveReduce(SourceOp& op);
 ir::Values ConvertPartitionId(SourceOp& op);
 ir::Values ConvertRaggedAllToAll(SourceOp& op, const Attribute& config);
 ir::Values ConvertReplicaId(SourceOp& op);
@@ -68,6 +76,9 @@ ir::Values ConvertTorchIndexSelect(SourceOp& op);
 ir::Values ConvertConvolution(SourceOp& op);
 ir::Values ConvertDot(SourceOp& op);
 ir::Values ConvertEinsum(SourceOp& op);
+
+// convert_scaled_dot.cc
+ir::Values ConvertScaledDot(SourceOp& op);
 
 // convert_batch_norm.cc
 ir::Values ConvertBatchNormGrad(SourceOp& op);

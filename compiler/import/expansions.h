@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,6 +44,9 @@ enum class Numbering : uint8_t {
   kWholeReplicas,  // A replica with all its partitions.
   kDevices,
 };
+
+// An op that has no use_global_device_ids passes none.
+Numbering NumberingOf(int64_t channel_id, std::optional<bool> use_global_device_ids);
 
 // Sets replica_groups and group_size from rows of `row_size` numbers, and returns the latter. No
 // numbers stand for one group of all.

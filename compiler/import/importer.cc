@@ -45,7 +45,7 @@ Importer::Importer(const Bytecode& bytecode, const Devices& devices)
       Unsupported("the program must be a StableHLO portable artifact, in the VHLO dialect");
     }
     if (name.name == "func_v1") functions_[GetAttribute(op, "sym_name").AsString()] = &op;
-    if (name.dialect == "sdy" && name.name == "mesh" && devices.partition_count > 1) {
+    if (name.dialect == "sdy" && name.name == "mesh" && devices.count() > 1) {
       sdy_.AddMesh(GetAttribute(op, "sym_name").AsString(), GetAttribute(op, "mesh"));
     }
   }
@@ -268,7 +268,10 @@ ir::Block SourceOp::ImportFunction(std::string_view name) {
 }
 
 ir::Values SourceOp::InlineRegion() {
-  return importer_.Inline(region(0), operands_, block_, builder_.location());
+  // That of an async_start may use the operands as they are.
+  const bool takes_operands = region(0).arguments.count > 0;
+  return importer_.Inline(region(0), takes_operands ? operands_ : ir::Values(), block_,
+                          builder_.location());
 }
 
 ir::Values SourceOp::InlineFunction(std::string_view name) {

@@ -28,6 +28,8 @@ constexpr Row kVhloOps[] = {
      "channel_id concat_dimension replica_groups split_count split_dimension"},
     {"all_to_all_v2", ConvertCollective,
      "channel_id concat_dimension replica_groups split_count split_dimension"},
+    {"async_done_v1", ConvertIdentity},
+    {"async_start_v1", ConvertInlineRegion},
     {"batch_norm_grad_v1", ConvertBatchNormGrad, "epsilon feature_index"},
     {"batch_norm_inference_v1", ConvertBatchNormInference, "epsilon feature_index"},
     {"batch_norm_training_v1", ConvertBatchNormTraining, "epsilon feature_index"},
@@ -39,8 +41,11 @@ constexpr Row kVhloOps[] = {
     {"cholesky_v1", ConvertDirectly, "lower"},
     {"clamp_v1", ConvertClamp},
     {"collective_broadcast_v1", ConvertCollective, "channel_id replica_groups"},
-    {"collective_broadcast_v2", ConvertCollective, "channel_id has_dynamic_root replica_groups"},
+    {"collective_broadcast_v2", ConvertCollectiveBroadcast,
+     "channel_id has_dynamic_root replica_groups"},
     {"collective_permute_v1", ConvertCollectivePermute, "channel_id source_target_pairs"},
+    {"collective_reduce_v1", ConvertCollectiveReduce,
+     "channel_id has_dynamic_root replica_groups use_global_device_ids"},
     {"compare_v1", ConvertCompare, "compare_type comparison_direction"},
     {"composite_v1", ConvertComposite, "composite_attributes decomposition name version"},
     {"composite_v2", ConvertComposite, "composite_attributes decomposition name version"},
@@ -66,6 +71,11 @@ constexpr Row kVhloOps[] = {
      "accumulation_type allow_imprecise_accumulation lhs_batching_dimensions lhs_component_count "
      "lhs_contracting_dimensions lhs_precision_type num_primitive_operations precision_config "
      "rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions rhs_precision_type"},
+    {"dot_general_v3", ConvertScaledDot,
+     "accumulation_type allow_imprecise_accumulation block_scaling_config lhs_batching_dimensions "
+     "lhs_component_count lhs_contracting_dimensions lhs_precision_type num_primitive_operations "
+     "precision_config rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions "
+     "rhs_precision_type sparsity_config"},
     {"dot_v1", ConvertDot, "precision_config"},
     {"dynamic_broadcast_in_dim_v1", ConvertDynamicBroadcast,
      "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions"},
@@ -91,6 +101,7 @@ constexpr Row kVhloOps[] = {
     {"dynamic_slice_v1", ConvertDirectly, "slice_sizes"},
     {"dynamic_update_slice_v1", ConvertDirectly},
     {"einsum_v1", ConvertEinsum, "einsum_config"},
+    {"exp2_v1", ConvertWithAccuracy, "result_accuracy"},
     {"fft_v1", ConvertDirectly, "fft_length fft_type"},
     {"func_v1", nullptr, "arg_attrs function_type res_attrs sym_name sym_visibility"},
     {"gather_v1", ConvertGather,
@@ -103,6 +114,7 @@ constexpr Row kVhloOps[] = {
     {"get_tuple_element_v1", ConvertGetTupleElement, "index"},
     {"if_v1", ConvertIf},
     {"iota_v1", ConvertDirectly, "iota_dimension"},
+    {"log2_v1", ConvertWithAccuracy, "result_accuracy"},
     {"map_v1", ConvertMap, "dimensions"},
     {"optimization_barrier_v1", ConvertDirectly},
     {"pad_v1", ConvertDirectly, "edge_padding_high edge_padding_low interior_padding"},
@@ -154,12 +166,11 @@ OpInfo MakeInfo(const Row& row) {
 absl::flat_hash_map<std::string, OpInfo> MakeVhloTable() {
   absl::flat_hash_map<std::string, OpInfo> table;
   for (const Row& row : kVhloOps) table.emplace(std::string(row.name), MakeInfo(row));
-  // Version 2 adds result_accuracy, which we may ignore: each function has one implementation.
   for (int code = 0; ir::IsElementwise(static_cast<ir::Opcode>(code)); ++code) {
     const auto opcode = static_cast<ir::Opcode>(code);
     const std::string name(ir::Name(opcode));
     if (table.try_emplace(name + "_v1", OpInfo{ConvertDirectly, opcode}).second) {
-      table.try_emplace(name + "_v2", OpInfo{ConvertDirectly, opcode});
+      table.try_emplace(name + "_v2", OpInfo{ConvertWithAccuracy, opcode, {{"result_accuracy"}}});
     }
   }
   return table;

@@ -52,13 +52,29 @@ std::vector<Attribute> ReadList(const Attribute& owner, ByteReader& fields) {
 Split SubAxisOf(const Split& axis, const Attribute& sub_axis) {
   ByteReader fields = FieldsOf(sub_axis, {kSubAxis});
   const int64_t before = fields.SignedVarint();
-  const int64_t size = fields.SignedVarint();
+  return SubAxis(axis, before, fields.SignedVarint());
+}
+
+MeshGrid ReadGrid(const Attribute& mesh) {
+  MeshGrid grid;
+  ByteReader fields = FieldsOf(mesh, {kMesh});
+  for (const Attribute& axis : ReadList(mesh, fields)) {
+    ByteReader axis_fields = FieldsOf(axis, {kMeshAxis});
+    grid.names.push_back(axis.NextString(axis_fields));
+    grid.sizes.push_back(axis_fields.SignedVarint());
+  }
+  grid.devices.resize(fields.Count());
+  for (int64_t& device : grid.devices) device = fields.SignedVarint();
+  return grid;
+}
+
+}  // namespace
+
+Split SubAxis(const Split& axis, int64_t before, int64_t size) {
   Require(before > 0 && size > 0 && axis.count() % before == 0 && axis.count() / before % size == 0,
           "a sub-axis does not divide its axis");
   return axis.After(before).Major(size);
 }
-
-}  // namespace
 
 Split ThenOrRefuse(const Split& major, const Split& minor) {
   Require(AreIndependent(major, minor), "a sharding uses an axis twice");
@@ -76,17 +92,17 @@ std::vector<Attribute> SdyReader::ShardingsOf(const Attribute& list) {
   return ReadList(list, fields);
 }
 
+const Attribute& SdyReader::MeshNamed(std::string_view name) const {
+  const auto named = named_.find(name);
+  if (named == named_.end()) Invalid("there is no mesh named " + std::string(name));
+  return named->second;
+}
+
+MeshGrid SdyReader::GridNamed(std::string_view name) const { return ReadGrid(MeshNamed(name)); }
+
 SdyReader::Mesh SdyReader::ReadMesh(const Attribute& attribute) const {
-  Mesh mesh;
-  Dims sizes;
-  ByteReader fields = FieldsOf(attribute, {kMesh});
-  for (const Attribute& axis : ReadList(attribute, fields)) {
-    ByteReader axis_fields = FieldsOf(axis, {kMeshAxis});
-    mesh.names.push_back(axis.NextString(axis_fields));
-    sizes.push_back(axis_fields.SignedVarint());
-  }
-  Dims devices(fields.Count());
-  for (int64_t& device : devices) device = fields.SignedVarint();
+  const auto [names, sizes, devices] = ReadGrid(attribute);
+  Mesh mesh{names};
   if (sizes.empty() && devices.size() == 1) {
     Require(devices[0] >= 0 && devices[0] < device_count_, "a mesh names a missing device");
     mesh.sole_device = devices[0];
@@ -110,9 +126,7 @@ const SdyReader::Mesh& SdyReader::MeshOf(const Attribute& sharding) {
   Attribute mesh = sharding.Next(fields);
   if (mesh.kind() == Attribute::Kind::kSymbol) {
     ByteReader symbol = mesh.fields();
-    const auto named = named_.find(mesh.Next(symbol).AsString());
-    Require(named != named_.end(), "a sharding names a mesh that does not exist");
-    mesh = named->second;
+    mesh = MeshNamed(mesh.Next(symbol).AsString());
   }
   const auto known = meshes_.find(mesh.index());
   if (known != meshes_.end()) return known->second;

@@ -12,12 +12,21 @@
 
 namespace tilerun::import {
 
+// A mesh as it is written.
+struct MeshGrid {
+  std::vector<std::string_view> names;
+  Dims sizes;
+  Dims devices;  // In row-major order. Empty if that is their own.
+};
+
 // All methods here throw a Refusal.
 class SdyReader {
  public:
   explicit SdyReader(int64_t device_count) : device_count_(device_count) {}
 
   void AddMesh(std::string_view name, const Attribute& mesh) { named_.try_emplace(name, mesh); }
+
+  MeshGrid GridNamed(std::string_view name) const;
 
   // The shardings in a sharding_per_value.
   static std::vector<Attribute> ShardingsOf(const Attribute& list);
@@ -39,6 +48,7 @@ class SdyReader {
     const spmd::Split& Axis(std::string_view name) const;
   };
 
+  const Attribute& MeshNamed(std::string_view name) const;
   const Mesh& MeshOf(const Attribute& sharding);
   Mesh ReadMesh(const Attribute& mesh) const;
   static spmd::Split ReadAxes(const Mesh& mesh, const Attribute& owner, ByteReader& fields);
@@ -47,6 +57,9 @@ class SdyReader {
   absl::flat_hash_map<std::string_view, Attribute> named_;
   absl::node_hash_map<uint64_t, Mesh> meshes_;  // By attribute.
 };
+
+// The `size` parts that follow the first `before`.
+spmd::Split SubAxis(const spmd::Split& axis, int64_t before, int64_t size);
 
 // Like spmd::Then, but refuses splits that overlap.
 spmd::Split ThenOrRefuse(const spmd::Split& major, const spmd::Split& minor);

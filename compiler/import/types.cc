@@ -31,6 +31,9 @@ constexpr Code kTuple = {23, 15};
 constexpr Code kQuantized = {24};
 constexpr Code kUnrankedTensor = {25, 18};
 constexpr Code kQuantizedPerAxis = {30};
+// We place all arrays and time all ops ourselves, so these are read as a tensor and as a tuple.
+constexpr Code kBuffer = {41};
+constexpr Code kFuture = {42};
 
 struct Scalar {
   Code code;
@@ -66,6 +69,7 @@ constexpr Scalar kScalars[] = {
     {{7, 22}, kF8E5M2},
     {{28, 25}, kF8E5M2FNUZ},
     {{40, 32}, kF8E8M0FNU},
+    {{43}, kF8E5M3FNU},
 };
 
 // An encoded type, read as far as its code.
@@ -133,7 +137,7 @@ ValueType TypeTable::Decode(uint64_t index, int depth) {
   constexpr std::string_view kDynamic = "dynamic shapes are not supported";
   EncodedType encoded(bytecode_.types[index]);
   ByteReader& reader = encoded.reader;
-  if (encoded.Is(kTensor)) {
+  if (encoded.Is(kTensor) || encoded.Is(kBuffer)) {
     Dims dims(reader.Count());
     for (int64_t& size : dims) size = reader.SignedVarint();
     if (std::ranges::count(dims, kDynamicSize) > 0) Unsupported(kDynamic);
@@ -143,7 +147,7 @@ ValueType TypeTable::Decode(uint64_t index, int depth) {
     }
     return {{std::move(shape)}};
   }
-  if (encoded.Is(kTuple)) {
+  if (encoded.Is(kTuple) || encoded.Is(kFuture)) {
     ValueType tuple;
     for (size_t count = reader.Count(); count > 0; --count) {
       const std::vector<Shape>& leaves = Get(reader.Varint(), depth + 1).leaves;

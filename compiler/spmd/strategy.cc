@@ -20,9 +20,10 @@ constexpr double kCostOfMultiply = 1.0 / 64;
 
 // The operands that may stay unreduced along `first`'s parts, because the op is linear in them.
 Dims LinearOperands(const ir::Op& op, int64_t first) {
-  // Integers wrap around at their own width.
+  // Integers wrap around at their own width, and the narrowest floats may not hold a sum's parts.
   const ElementType from = op.operand_shape(first).type;
-  const bool keeps_sums = from == op.shape().type || (IsFloat(from) && IsFloat(op.shape().type));
+  const ElementType to = op.shape().type;
+  const bool keeps_sums = from == to || (IsFloat(from) && IsFloat(to) && BitWidth(to) >= 16);
   switch (op.opcode) {
     case Opcode::kAdd:
     case Opcode::kBroadcastInDim:

@@ -27,6 +27,7 @@ absl::StatusOr<XLA_FFI_DataType> DataTypeOf(ElementType type) {
       {kF8E5M2, XLA_FFI_DataType_F8E5M2},
       {kF8E5M2FNUZ, XLA_FFI_DataType_F8E5M2FNUZ},
       {kF8E8M0FNU, XLA_FFI_DataType_F8E8M0FNU},
+      {kF8E5M3FNU, static_cast<XLA_FFI_DataType>(37)},  // Newer than the header that we build with.
       {kBF16, XLA_FFI_DataType_BF16},
       {kF16, XLA_FFI_DataType_F16},
       {kF32, XLA_FFI_DataType_F32},

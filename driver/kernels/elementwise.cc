@@ -1,5 +1,5 @@
 // Functions of single elements that ordinary ops cannot compute, or only by the thousand. See
-// fma.py and gamma.py in tilerun/_extensions.
+// gamma.py in tilerun/_extensions.
 
 #include <algorithm>
 #include <boost/math/special_functions/digamma.hpp>
@@ -44,14 +44,6 @@ void Unary(Operands operands, std::byte* result, int64_t first, int64_t end) {
                  [](T element) { return static_cast<T>(kFunction(element)); });
 }
 
-void Fma(Operands operands, std::byte* result, int64_t first, int64_t end) {
-  const auto* a = reinterpret_cast<const double*>(operands[0]);
-  const auto* b = reinterpret_cast<const double*>(operands[1]);
-  const auto* c = reinterpret_cast<const double*>(operands[2]);
-  auto* out = reinterpret_cast<double*>(result);
-  for (int64_t i = first; i < end; ++i) out[i] = std::fma(a[i], b[i], c[i]);
-}
-
 struct Function {
   std::string_view name;
   ElementType type;
@@ -62,7 +54,6 @@ struct Function {
 constexpr Function kFunctions[] = {
     {"digamma", ElementType::kF32, 1, Unary<float, Digamma>},
     {"digamma", ElementType::kF64, 1, Unary<double, Digamma>},
-    {"fma", ElementType::kF64, 3, Fma},
     {"lgamma", ElementType::kF32, 1, Unary<float, Lgamma>},
     {"lgamma", ElementType::kF64, 1, Unary<double, Lgamma>},
 };

@@ -26,7 +26,8 @@ class TopK final : public LibraryKernel {
         k_(op.Int(ir::Attr::kK)),
         row_count_(k_ == 0 ? 0 : op.shape().element_count() / k_) {
     const ElementType type = op.shape().type;
-    const bool has_sign = IsSigned(type) || (IsFloat(type) && type != ElementType::kF8E8M0FNU);
+    const bool has_sign = IsSigned(type) || (IsFloat(type) && type != ElementType::kF8E8M0FNU &&
+                                             type != ElementType::kF8E5M3FNU);
     key_ = {.flip_if_negative = IsFloat(type) && has_sign ? std::numeric_limits<Int>::max() : 0,
             .flip = has_sign ? 0 : std::numeric_limits<Int>::min()};
     nan_is_negative_zero_ = type == ElementType::kF8E4M3FNUZ ||

@@ -19,8 +19,8 @@ static_assert(PJRT_API_MAJOR == 0 && PJRT_API_MINOR == 115, "see cmake/XlaHeader
 namespace tilerun::pjrt {
 namespace {
 
-// JAX converts each program to this version of StableHLO, whatever its own.
-constexpr std::array<int64_t, 3> kStablehloVersion = {1, 13, 7};
+// JAX writes each program in this version of StableHLO, or in its own if that is older.
+constexpr std::array<int64_t, 3> kStablehloVersion = {1, 27, 4};
 constexpr std::string_view kStablehloVersionName = "stablehlo_current_version";
 
 constexpr std::array kAttributes = {PJRT_NamedValue{

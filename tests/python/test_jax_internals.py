@@ -176,7 +176,8 @@ def test_common_lowering(sim):
 
 def test_gpu_only_collectives():
     names = [primitive.name for primitive in _jax_internals.gpu_only_collectives()]
-    assert names == ["pbroadcast", "psend", "precv"]
+    dynamic = ["pbroadcast_dynamic"] if jax.__version_info__ >= (0, 12, 2) else []
+    assert names == ["pbroadcast", *dynamic, "psend", "precv"]
 
 
 def test_borrow_gpu_lowering(platform):

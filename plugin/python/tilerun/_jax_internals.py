@@ -276,7 +276,7 @@ def common_lowering(primitive: Any) -> Any:
 
 def gpu_only_collectives() -> list[Any]:
     """Those behind ``lax.pbroadcast``, ``lax.psend`` and ``lax.precv``, if JAX has them."""
-    names = "pbroadcast_p", "psend_p", "precv_p"
+    names = "pbroadcast_p", "pbroadcast_dynamic_p", "psend_p", "precv_p"
     return [getattr(parallel, name) for name in names if hasattr(parallel, name)]
 
 

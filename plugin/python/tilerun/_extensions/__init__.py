@@ -8,7 +8,6 @@ from tilerun._extensions import (
     callbacks,
     dlpack,
     ffi,
-    fma,
     linalg,
     math_functions,
     pallas,
@@ -25,7 +24,6 @@ def install(platform: str) -> None:
     callbacks.install()
     dlpack.install()
     ffi.install(platform)
-    fma.install(platform)
     linalg.install(platform)
     math_functions.install(platform)
     pallas.install(platform)
