@@ -66,12 +66,28 @@ absl::StatusOr<Planned> BestPlan(ir::Block main, const ir::Module& module,
   return std::move(with.plan.arena_size < without.plan.arena_size ? with : without);
 }
 
+// What tilesim runs when traps are on. The plan is made without the ops that this adds.
+absl::StatusOr<ir::Block> PartitionForTraps(const ir::Module& module,
+                                            const config::Options& options) {
+  ir::Module copy = {.main = ir::CloneBlock(module.main),
+                     .replica_count = module.replica_count,
+                     .partition_count = module.partition_count,
+                     .parameter_shardings = module.parameter_shardings,
+                     .result_shardings = module.result_shardings};
+  TILERUN_RETURN_IF_ERROR(spmd::Partition(copy, options, /*quiets_padding=*/true));
+  return std::move(copy.main);
+}
+
 absl::StatusOr<CompiledProgram> CompileOrThrow(ir::Module& module, config::Options options,
                                                const config::Chip* chip) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point began = Clock::now();
   module.donations.resize(module.main.arguments.size());
   CompiledProgram compiled = {.name = module.name, .locations = MarkOrigins(module.main)};
+  std::optional<ir::Block> for_traps;
+  if (chip != nullptr && module.partition_count > 1 && numerics::HasTraps(options.sim())) {
+    TILERUN_ASSIGN_OR_RETURN(for_traps, PartitionForTraps(module, options));
+  }
   TILERUN_RETURN_IF_ERROR(spmd::Partition(module, options));
   TILERUN_RETURN_IF_ERROR(CheckSize(module));
 
@@ -82,6 +98,7 @@ absl::StatusOr<CompiledProgram> CompileOrThrow(ir::Module& module, config::Optio
     TILERUN_ASSIGN_OR_RETURN(
         tile_plan, tiles::PlanTiles(modelled, module, compiled.locations, *chip, options));
     if (numerics::IsAskedFor(options.sim())) {
+      if (for_traps) module.main = *std::move(for_traps);
       numerics::Apply(module, options.sim(), *chip);
       options.set_fast_math(false);  // It would assume away the NaNs that the new ops look for.
     }

@@ -42,6 +42,19 @@ LocationTable::Summary LocationTable::Summarize(const Attribute& location, int d
   return summaries_[location.index()] = summary;
 }
 
+// Each expression gets a column of its own, and none gets 0, which means unknown. `f(x) + y` starts
+// where `f(x)` does, so it gets the column at which that ends.
+int LocationTable::ColumnOf(const Summary& start, int end_line, int end_column) {
+  const Position position(start.file, start.line, start.column);
+  const auto [known, is_new] = columns_.try_emplace(std::tuple(position, end_line, end_column));
+  if (is_new) {
+    int& next = next_columns_.try_emplace(position, std::max(start.column, 1)).first->second;
+    known->second = next;
+    next = std::max(end_column, std::min(next, INT_MAX - 1) + 1);
+  }
+  return known->second;
+}
+
 LocationTable::Summary LocationTable::Decode(const Attribute& location, int depth) {
   ByteReader reader = location.fields();
   Summary summary;
@@ -53,6 +66,10 @@ LocationTable::Summary LocationTable::Decode(const Attribute& location, int dept
           location.kind() == Attribute::Kind::kFileLocation ? 2 : reader.Varint();
       if (numbers > 0) summary.line = ReadPosition(reader);
       if (numbers > 1) summary.column = ReadPosition(reader);
+      if (numbers > 2) {
+        const int end_line = numbers > 3 ? ReadPosition(reader) : summary.line;
+        summary.column = ColumnOf(summary, end_line, ReadPosition(reader));
+      }
       break;
     }
     case Attribute::Kind::kNameLocation: {

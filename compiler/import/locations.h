@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
+#include <tuple>
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/import/attributes.h"
@@ -26,7 +28,12 @@ class LocationTable {
   Summary Summarize(const Attribute& location, int depth);
   Summary Decode(const Attribute& location, int depth);
 
-  absl::flat_hash_map<uint64_t, Summary> summaries_;  // By attribute.
+  int ColumnOf(const Summary& start, int end_line, int end_column);
+
+  using Position = std::tuple<std::string_view, int, int>;  // File, line and column.
+  absl::flat_hash_map<uint64_t, Summary> summaries_;        // By attribute.
+  absl::flat_hash_map<Position, int> next_columns_;         // By the start of an expression.
+  absl::flat_hash_map<std::tuple<Position, int, int>, int> columns_;  // By its start and its end.
 };
 
 }  // namespace tilerun::import

@@ -1,5 +1,9 @@
 #include "compiler/numerics/exceptions.h"
 
+#include <algorithm>
+
+#include "compiler/ir/dims.h"
+
 namespace tilerun::numerics {
 namespace {
 
@@ -18,32 +22,51 @@ Value* Widened(Builder& b, Value* x) {
   return BitWidth(x->shape.type) < 32 ? b.Convert(x, ElementType::kF32) : x;
 }
 
-Value* Equals(Builder& b, Value* x, double constant) {
+Value* Equals(Builder& b, Value* x, double real, double imaginary = 0) {
   if (IsComplex(x->shape.type)) {
-    Value* real = Equals(b, b.Unary(Opcode::kReal, x), constant);
-    return b.Binary(Opcode::kAnd, real, Equals(b, b.Unary(Opcode::kImag, x), 0));
+    Value* has_real = Equals(b, b.Unary(Opcode::kReal, x), real);
+    return b.Binary(Opcode::kAnd, has_real, Equals(b, b.Unary(Opcode::kImag, x), imaginary));
   }
   x = Widened(b, x);
-  return b.Compare(Direction::kEq, x, b.Splat(x->shape, constant));
+  return b.Compare(Direction::kEq, x, b.Splat(x->shape, real));
 }
 
-// Where the exact result may be infinite.
+// Where an infinite result is exact. What it says of elements with finite results means nothing.
 Value* IsAtPole(Builder& b, const Op& op) {
-  return Equals(b, op.operands[op.opcode == Opcode::kDivide ? 1 : 0],
-                op.opcode == Opcode::kLogPlusOne ? -1 : 0);
+  Value* x = op.operands[0];
+  const auto is_plus_or_minus = [&](double real, double imaginary) {
+    Value* is_plus = Equals(b, x, real, imaginary);
+    return b.Binary(Opcode::kOr, is_plus, Equals(b, x, -real, -imaginary));
+  };
+  switch (op.opcode) {
+    case Opcode::kAtan:
+      return is_plus_or_minus(0, 1);
+    case Opcode::kAtanh:
+    case Opcode::kErfInv:
+      return is_plus_or_minus(1, 0);
+    case Opcode::kDivide:
+      return Equals(b, op.operands[1], 0);
+    case Opcode::kLgamma:
+      x = Widened(b, x);
+      return b.Compare(Direction::kLe, x, b.Splat(x->shape, 0));
+    case Opcode::kLogPlusOne:
+      return Equals(b, x, -1);
+    default:
+      return Equals(b, x, 0);
+  }
 }
 
-// Many types below 16 bits give NaN for an infinity. This tells that from an invalid operation.
-Value* ExceedsOneInF32(Builder& b, const Op& op) {
-  ir::Values operands;
-  for (Value* operand : op.operands) {
-    operands.push_back(b.Convert(operand, ElementType::kF32));
-  }
-  Value* wide = operands[0];
-  if (op.opcode != Opcode::kConvert) {
-    wide = b.CreateOne(op.opcode, operands, wide->shape, op.attributes);
-  }
-  return b.Compare(Direction::kGt, b.Unary(Opcode::kAbs, wide), b.Splat(wide->shape, 1));
+Value* ReachesInF32(Builder& b, const Op& op, double size) {
+  Value* wide = InF32(b, op);
+  return b.Compare(Direction::kGe, b.Unary(Opcode::kAbs, wide), b.Splat(wide->shape, size));
+}
+
+// The types below 8 bits have neither infinities nor NaNs, and clamp what rounds past their end.
+bool Clamps(ElementType type) { return BitWidth(type) < 8; }
+
+double LeastOverflow(ElementType clamping) {
+  if (clamping == ElementType::kF4E2M1FN) return 7;
+  return clamping == ElementType::kF6E2M3FN ? 7.75 : 30;
 }
 
 Value* MadeInfinity(Builder& b, const Op& op) {
@@ -53,8 +76,11 @@ Value* MadeInfinity(Builder& b, const Op& op) {
   if (IsComplex(result->shape.type)) {
     Value* real = IsNan(b, b.Unary(Opcode::kReal, result));
     made = AndNot(b, made, b.Binary(Opcode::kAnd, real, IsNan(b, b.Unary(Opcode::kImag, result))));
-  } else if (BitWidth(result->shape.type) < 16) {
-    made = b.Binary(Opcode::kAnd, made, ExceedsOneInF32(b, op));
+  } else if (Clamps(result->shape.type)) {
+    made = ReachesInF32(b, op, LeastOverflow(result->shape.type));
+  } else if (BitWidth(result->shape.type) == 8) {
+    // Many of these give NaN for an infinity, as for an invalid operation.
+    made = b.Binary(Opcode::kAnd, made, ReachesInF32(b, op, 1));
   } else {
     made = AndNot(b, made, IsNan(b, result));
   }
@@ -99,9 +125,33 @@ bool MayRound(const Op& op) {
   }
 }
 
+bool IsBulkArithmetic(const Op& op) {
+  if (std::ranges::none_of(ir::ResultsOf(op), IsFloatOrComplex)) return false;
+  switch (op.opcode) {
+    case Opcode::kCholesky:
+    case Opcode::kConvolution:
+    case Opcode::kDotGeneral:
+    case Opcode::kFft:
+    case Opcode::kTriangularSolve:
+      return true;
+    case Opcode::kCase:
+    case Opcode::kSort:
+    case Opcode::kWhile:
+      return false;
+    case Opcode::kCustomCall:  // Our own linear algebra, but not feeds or a user's code.
+      return !ir::HasSideEffect(op) && op.attributes.Find(ir::Attr::kFfiCall) == nullptr;
+    default:
+      return std::ranges::any_of(op.regions, [](const ir::Block& region) {
+        return std::ranges::any_of(region.ops, [](const auto& inner) { return MayRound(*inner); });
+      });
+  }
+}
+
 bool HasPole(Opcode opcode) {
-  return opcode == Opcode::kDivide || opcode == Opcode::kLog || opcode == Opcode::kLogPlusOne ||
-         opcode == Opcode::kPower || opcode == Opcode::kRsqrt;
+  using enum Opcode;
+  constexpr Opcode kWithPoles[] = {kAtan, kAtanh, kDigamma,    kDivide, kErfInv, kLgamma,
+                                   kLog,  kLog2,  kLogPlusOne, kPower,  kRsqrt};
+  return std::ranges::find(kWithPoles, opcode) != std::end(kWithPoles);
 }
 
 Value* IsNan(Builder& b, Value* x) {
@@ -115,8 +165,17 @@ Value* IsFinite(Builder& b, Value* x) {
   return b.Binary(Opcode::kAnd, real, IsFinite(b, b.Unary(Opcode::kImag, x)));
 }
 
+Value* InF32(Builder& b, const Op& op) {
+  ir::Values operands;
+  for (Value* operand : op.operands) {
+    operands.push_back(b.Convert(operand, ElementType::kF32));
+  }
+  if (op.opcode == Opcode::kConvert) return operands[0];
+  return b.CreateOne(op.opcode, operands, operands[0]->shape, op.attributes);
+}
+
 Value* WasInvalid(Builder& b, const Op& op) {
-  Value* made = IsNan(b, op.result());
+  Value* made = IsNan(b, Clamps(op.shape().type) ? InF32(b, op) : op.result());
   for (Value* operand : op.operands) {
     if (IsFloatOrComplex(operand)) made = AndNot(b, made, IsNan(b, operand));
   }
@@ -131,6 +190,17 @@ Value* DividedByZero(Builder& b, const Op& op) {
 Value* Overflowed(Builder& b, const Op& op) {
   Value* infinite = MadeInfinity(b, op);
   return HasPole(op.opcode) ? AndNot(b, infinite, IsAtPole(b, op)) : infinite;
+}
+
+Value* OrInto(Builder& b, Value* x, const Dims& dims) {
+  if (x->shape.dims == dims) return x;
+  if (x->shape.rank() > 0) {
+    const ElementType type = x->shape.type;
+    x = b.Reduce({x}, {b.Splat({type, {}}, 0)}, ir::Sequence(x->shape.rank()),
+                 ir::BinaryRegion(Opcode::kOr, type))
+            ->result();
+  }
+  return b.Broadcast(x, dims);
 }
 
 }  // namespace tilerun::numerics

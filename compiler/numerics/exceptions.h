@@ -10,6 +10,10 @@ namespace tilerun::numerics {
 // raise no exception and need no rounding.
 bool MayRound(const ir::Op& op);
 
+// Whether the op does arithmetic in which each element of a result may depend on many of the
+// operands'.
+bool IsBulkArithmetic(const ir::Op& op);
+
 // Whether finite operands can have an exact result that is infinite, as log(0) is.
 bool HasPole(ir::Opcode opcode);
 
@@ -17,10 +21,16 @@ bool HasPole(ir::Opcode opcode);
 ir::Value* IsNan(ir::Builder& b, ir::Value* x);
 ir::Value* IsFinite(ir::Builder& b, ir::Value* x);
 
+// The result of an elementwise op in a type narrower than f32, before it is rounded to that.
+ir::Value* InF32(ir::Builder& b, const ir::Op& op);
+
 // These give a pred for each element of the result of an elementwise op that MayRound.
 ir::Value* WasInvalid(ir::Builder& b, const ir::Op& op);
 ir::Value* DividedByZero(ir::Builder& b, const ir::Op& op);  // Only if it HasPole.
 ir::Value* Overflowed(ir::Builder& b, const ir::Op& op);
+
+// Preds or integers as they are if they have `dims`, and else the `or` of them all in each element.
+ir::Value* OrInto(ir::Builder& b, ir::Value* x, const Dims& dims);
 
 inline bool IsFloatOrComplex(const ir::Value* value) {
   return IsFloat(RealType(value->shape.type));

@@ -1,26 +1,34 @@
 #include "compiler/numerics/library_functions.h"
 
+#include <algorithm>
 #include <ranges>
 #include <tuple>
+
+#include "absl/container/flat_hash_set.h"
+#include "compiler/ir/control_flow.h"
+#include "compiler/numerics/exceptions.h"
 
 namespace tilerun::numerics {
 namespace {
 
 using ir::Op;
+using ir::Opcode;
+using ir::Value;
+
+// These bound the work on a Python loop whose trips all have one place.
+constexpr size_t kMaxOutcomes = 16;
+constexpr size_t kMaxFunctionOps = 4096;
 
 // Where columns are unknown, only the framework's name for the op tells the calls on a line apart.
 bool AreOfOneFunction(const Op& x, const Op& y) {
-  if (!ir::IsElementwise(x.opcode) || !ir::IsElementwise(y.opcode) || !ComeFromOneCall(x, y))
-    return false;
+  if (!ComeFromOneCall(x, y)) return false;
   const ir::SourceLocation& at = *x.location;
-  return at.column > 0 || (!at.scope.empty() && at.scope == y.location->scope);
+  return at.column != 0 || (!at.scope.empty() && at.scope == y.location->scope);
 }
 
-// Where all the ways from an op's result lead.
-struct Fate {
-  const Op* last = nullptr;  // Of the op's function. Null if a way leaves that at once.
-  bool meets_select = false;
-};
+void AddOnce(ir::Values& values, Value* value) {
+  if (std::ranges::find(values, value) == values.end()) values.push_back(value);
+}
 
 }  // namespace
 
@@ -32,25 +40,67 @@ bool ComeFromOneCall(const Op& x, const Op& y) {
   return place(*x.location) == place(*y.location);
 }
 
-absl::flat_hash_map<const Op*, const Op*> FindCases(const ir::Block& block) {
-  absl::flat_hash_map<const Op*, const Op*> cases;
-  absl::flat_hash_map<const Op*, Fate> fates;
-  for (const ir::Value* result : block.results) fates[result->producer] = {};
-  for (const auto& op : std::views::reverse(block.ops)) {
-    Fate fate = fates[op.get()];
-    if (fate.last == nullptr) fate = {op.get()};
-    if (fate.meets_select) cases[op.get()] = fate.last;
-    fate.meets_select = fate.meets_select || op->opcode == ir::Opcode::kSelect;
+// The loops of special functions work on each element alone.
+bool KeepsPositions(const Op& op) {
+  return ir::IsElementwise(op.opcode) || ir::IsLoopOrCase(op.opcode) ||
+         op.opcode == Opcode::kBitcastConvert || op.opcode == Opcode::kBroadcastInDim ||
+         op.opcode == Opcode::kOptimizationBarrier;
+}
 
-    for (const ir::Value* operand : op->operands) {
+LibraryCalls::LibraryCalls(const ir::Block& block) {
+  absl::flat_hash_set<const Value*> seen(block.results.begin(), block.results.end());  // By users.
+  for (const auto& op : std::views::reverse(block.ops)) {
+    Fate fate = std::move(fates_[op.get()]);
+    fates_.erase(op.get());
+    const ir::Values results = ir::ResultsOf(*op);
+    const auto is_seen = [&](const Value* result) { return seen.contains(result); };
+    const bool is_loop = ir::IsLoopOrCase(op->opcode);
+    const bool ends_ways =
+        fate.outcomes.size() > kMaxOutcomes || (!is_loop && std::ranges::any_of(results, is_seen));
+    if (ends_ways) fate = {results};
+    for (Value* result : results | std::views::filter(is_seen)) AddOnce(fate.outcomes, result);
+    if (is_loop || !ends_ways) fates_[op.get()] = fate;
+
+    const bool shows_operands = ir::HasSideEffect(*op);
+    for (const Value* operand : op->operands) {
       if (operand->producer == nullptr) continue;
-      const Fate way = AreOfOneFunction(*operand->producer, *op) ? fate : Fate();
-      Fate& known = fates.try_emplace(operand->producer, way).first->second;
-      known =
-          known.last == way.last ? Fate{way.last, known.meets_select || way.meets_select} : Fate();
+      if (shows_operands || !AreOfOneFunction(*operand->producer, *op)) {
+        seen.insert(operand);
+        continue;
+      }
+      Fate& earlier = fates_[operand->producer];
+      for (Value* outcome : fate.outcomes) AddOnce(earlier.outcomes, outcome);
+      earlier.keeps_positions &= fate.keeps_positions && KeepsPositions(*op);
+      earlier.meets_select |= fate.meets_select || op->opcode == Opcode::kSelect;
     }
   }
-  return cases;
+}
+
+const LibraryCalls::Fate* LibraryCalls::FateOf(const Op& op) const {
+  const auto found = fates_.find(&op);
+  return found == fates_.end() ? nullptr : &found->second;
+}
+
+LibraryCalls::Function LibraryCalls::Behind(const Op& op) const {
+  Function function;
+  absl::flat_hash_set<const Op*> known;
+  const auto add_operands_of = [&](const Op& user) {
+    for (Value* operand : user.operands) {
+      const Op* producer = operand->producer;
+      if (producer && producer->opcode == Opcode::kConstant && operand->shape.dims.empty())
+        continue;
+      if (producer && fates_.contains(producer) && AreOfOneFunction(*producer, op) &&
+          (known.contains(producer) || known.size() < kMaxFunctionOps)) {
+        if (known.insert(producer).second) function.ops.push_back(producer);
+      } else if (IsFloatOrComplex(operand)) {
+        AddOnce(function.inputs, operand);
+      }
+    }
+  };
+  add_operands_of(op);
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
+  for (size_t i = 0; i < function.ops.size(); ++i) add_operands_of(*function.ops[i]);
+  return function;
 }
 
 }  // namespace tilerun::numerics

@@ -1,6 +1,8 @@
 // JAX writes one call of a function as many ops. These tell them from ops that the user wrote.
 #pragma once
 
+#include <vector>
+
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/ir.h"
 
@@ -10,8 +12,34 @@ namespace tilerun::numerics {
 // column for each op.
 bool ComeFromOneCall(const ir::Op& x, const ir::Op& y);
 
-// A function such as erfc computes all its cases, and then selects one. This finds the ops whose
-// results such a select may discard, and gives for each the op that makes the function's result.
-absl::flat_hash_map<const ir::Op*, const ir::Op*> FindCases(const ir::Block& block);
+// Whether the op neither mixes nor reorders elements.
+bool KeepsPositions(const ir::Op& op);
+
+// The calls in one block, as it was when this was made.
+class LibraryCalls {
+ public:
+  // Where the ways from an op's results leave its call.
+  struct Fate {
+    ir::Values outcomes;
+    bool keeps_positions = true;  // Every op on every way does.
+    bool meets_select = false;
+  };
+
+  // The part of a call that computes one op's operands.
+  struct Function {
+    std::vector<const ir::Op*> ops;  // Without the op itself.
+    ir::Values inputs;               // The floats that come from outside, but for scalar constants.
+  };
+
+  explicit LibraryCalls(const ir::Block& block);
+
+  // Null if the user sees the op's result. That of a loop or a branch is never null.
+  const Fate* FateOf(const ir::Op& op) const;
+
+  Function Behind(const ir::Op& op) const;
+
+ private:
+  absl::flat_hash_map<const ir::Op*, Fate> fates_;
+};
 
 }  // namespace tilerun::numerics

@@ -7,17 +7,15 @@
 #include "compiler/passes/widen_sums.h"
 
 namespace tilerun::numerics {
-namespace {
 
-bool HasTraps(const config::FloatingPoint& mode) {
+bool HasTraps(const config::Sim& sim) {
+  const config::FloatingPoint& mode = sim.floating_point();
   return mode.trap_invalid() || mode.trap_divide_by_zero() || mode.trap_overflow();
 }
 
-}  // namespace
-
 bool IsAskedFor(const config::Sim& sim) {
   const config::FloatingPoint& mode = sim.floating_point();
-  return HasTraps(mode) || mode.saturate_f16() || mode.stochastic_rounding() ||
+  return HasTraps(sim) || mode.saturate_f16() || mode.stochastic_rounding() ||
          sim.partials() == config::Sim::F16;
 }
 
@@ -27,7 +25,7 @@ void Apply(ir::Module& module, const config::Sim& sim, const config::Chip& chip)
   if (mode.trap_overflow() || mode.saturate_f16()) RestoreLogistic(main);
   ir::RemoveDeadOps(main);
   // Early, so that traps see the user's own ops, and check the results of all the rewrites below.
-  if (HasTraps(mode)) InsertTraps(main, mode);
+  if (HasTraps(sim)) InsertTraps(main, mode);
   if (sim.partials() == config::Sim::F16) {
     RoundPartials(main, chip.f16_with_f16_partials().inputs());
   }
@@ -37,7 +35,7 @@ void Apply(ir::Module& module, const config::Sim& sim, const config::Chip& chip)
   // It would hide from the trap the overflow that must fail the run.
   if (mode.saturate_f16() && !mode.trap_overflow()) SaturateF16(main);
   if (mode.stochastic_rounding()) {
-    RoundStochastically(main, module.replica_count * module.partition_count > 1);
+    RoundStochastically(main, int64_t{module.replica_count} * module.partition_count);
   }
 }
 

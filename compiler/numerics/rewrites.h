@@ -19,9 +19,10 @@ void InsertTraps(ir::Block& main, const config::FloatingPoint& traps);
 void RoundPartials(ir::Block& main, int64_t pass_length);
 
 // Gives the largest f16 in place of an overflow. Run UnifyContractionTypes first.
-void SaturateF16(ir::Block& main);
+void SaturateF16(ir::Block& block);
 
-// Rounds the f16 and bf16 results of elementwise ops at random.
-void RoundStochastically(ir::Block& main, bool on_many_devices);
+// Rounds the f16 and bf16 results of elementwise ops at random. The devices of one program round
+// equal values alike.
+void RoundStochastically(ir::Block& main, int64_t device_count);
 
 }  // namespace tilerun::numerics

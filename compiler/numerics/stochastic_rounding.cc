@@ -1,10 +1,13 @@
 // An op works in f32. Random bits are then added below the last bit that its own type keeps, and
 // the sum is cut off there, so it rounds up with a chance equal to the fraction that is lost.
 
+#include <algorithm>
 #include <string>
 
 #include "compiler/ir/control_flow.h"
+#include "compiler/ir/dims.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/numerics/carries.h"
 #include "compiler/numerics/exceptions.h"
 #include "compiler/numerics/rewrites.h"
 
@@ -34,21 +37,41 @@ Value* Mix(Builder& b, Value* x) {
   return fold(x, 16);
 }
 
-// A u32 for each element, which depends only on its index and on a key that is new each time.
-Value* FreshBits(Builder& b, const Dims& dims, bool on_many_devices) {
-  const Shape word{kU32, {}};
-  const Op* key = b.Create(Opcode::kCustomCall, {}, {{word, word}},
+// Each run takes one key from its device. On many devices all take that of the first.
+Value* KeyOfRun(Builder& b, int64_t device_count) {
+  const Shape shape{kU64, {}};
+  Value* key = b.CreateOne(Opcode::kCustomCall, {}, shape,
                            {{Attr::kCallTargetName, std::string("tilerun.rounding_key")},
                             {Attr::kBackendConfig, std::string()},
                             {Attr::kHasSideEffect, int64_t{1}}});
-  Value* salt = key->result(1);
-  // Devices of different hosts may have one ordinal, and so the same keys.
-  if (on_many_devices) {
-    salt = b.Binary(Opcode::kXor, salt, Mix(b, b.CreateOne(Opcode::kDeviceId, {}, word)));
-  }
+  if (device_count == 1) return key;
+  return b.CreateOne(
+      Opcode::kCollectiveBroadcast, {key}, shape,
+      {{Attr::kGroupSize, device_count}, {Attr::kReplicaGroups, ir::Sequence(device_count)}});
+}
+
+// The nth of the unrelated keys that follow from one, as SplitMix64 makes them.
+Value* DeriveKey(Builder& b, Value* key, uint64_t n) {
+  const auto step = [&](Value* x, int bits, uint64_t factor) {
+    x = b.Binary(Opcode::kXor, x, WithConstant(b, Opcode::kShiftRightLogical, x, bits));
+    return WithConstant(b, Opcode::kMultiply, x, static_cast<int64_t>(factor));
+  };
+  key = WithConstant(b, Opcode::kAdd, key, static_cast<int64_t>((n + 1) * 0x9E3779B97F4A7C15));
+  return step(step(step(key, 30, 0xBF58476D1CE4E5B9), 27, 0x94D049BB133111EB), 31, 1);
+}
+
+// A u32 for each element of an f32 array. It follows from the key, the index and the element, so
+// copies on several devices stay equal, while shards that differ get unrelated bits.
+Value* RandomBits(Builder& b, Value* key, Value* x) {
+  const Dims& dims = x->shape.dims;
+  const auto word = [&](int shift) {
+    return b.Broadcast(b.Convert(WithConstant(b, Opcode::kShiftRightLogical, key, shift), kU32),
+                       dims);
+  };
   Value* index = b.Reshape(b.Iota({kU32, {Product(dims)}}, 0), dims);
-  Value* bits = Mix(b, b.Binary(Opcode::kAdd, index, b.Broadcast(key->result(0), dims)));
-  return Mix(b, b.Binary(Opcode::kXor, bits, b.Broadcast(salt, dims)));
+  Value* bits = Mix(b, b.Binary(Opcode::kAdd, index, word(0)));
+  bits = b.Binary(Opcode::kAdd, bits, b.Bitcast(x, kU32));
+  return Mix(b, b.Binary(Opcode::kXor, bits, word(32)));
 }
 
 Value* CutAtRandom(Builder& b, Value* x, Value* random, int lost_bits) {
@@ -69,30 +92,67 @@ Value* CutToF16AtRandom(Builder& b, Value* x, Value* random) {
   return b.Bitcast(b.Binary(Opcode::kOr, size, sign), kF32);
 }
 
-Value* InF32(Builder& b, const Op& op) {
-  ir::Values operands;
-  for (Value* operand : op.operands) operands.push_back(b.Convert(operand, kF32));
-  if (op.opcode == Opcode::kConvert) return operands[0];
-  return b.CreateOne(op.opcode, operands, op.shape().WithType(kF32), op.attributes);
-}
-
 // Builder::Splat writes a narrow constant as a convert, which must give the same on every run.
 bool IsNarrowConstant(const Op& op) {
   return op.opcode == Opcode::kConvert && op.operand_shape(0) == Shape{kF64, {}} &&
          ir::ProducerIf(op.operands[0], Opcode::kConstant) != nullptr;
 }
 
+bool Rounds(const Op& op) {
+  if (!ir::IsLoopOrCase(op.opcode)) {
+    return MayRound(op) && IsHalf(op.shape().type) && !IsNarrowConstant(op);
+  }
+  return std::ranges::any_of(op.regions, [](const ir::Block& region) {
+    return std::ranges::any_of(region.ops, [](const auto& inner) { return Rounds(*inner); });
+  });
+}
+
+Value* Round(Builder& b, const Op& op, Value* key) {
+  Value* exact = InF32(b, op);
+  Value* random = RandomBits(b, key, exact);
+  Value* cut = op.shape().type == kF16 ? CutToF16AtRandom(b, exact, random)
+                                       : CutAtRandom(b, exact, random, 16);
+  return b.Convert(b.Select(IsNan(b, exact), exact, cut), op.shape().type);
+}
+
+void RoundBlock(ir::Block& block, absl::FunctionRef<Value*(Builder&)> make_key);
+
+// No key depends on the trips or branches that came before, in which devices may differ.
+void RoundRegions(Op& op, Value* key) {
+  if (op.opcode == Opcode::kCase) {
+    op.operands.push_back(key);
+    for (ir::Block& branch : op.regions) {
+      Value* own = branch.AddArgument(key->shape);
+      RoundBlock(branch, [&](Builder&) { return own; });
+    }
+    return;
+  }
+  const int index = AddCarry(op, key)->index;
+  for (const int i : {0, 1}) {
+    ir::Block& region = op.regions[i];
+    RoundBlock(region, [&](Builder& b) { return DeriveKey(b, region.argument(index), i); });
+  }
+  Builder body(op.regions[1], op.location);
+  op.regions[1].results[index] = DeriveKey(body, op.regions[1].argument(index), 2);
+}
+
+void RoundBlock(ir::Block& block, absl::FunctionRef<Value*(Builder&)> make_key) {
+  Value* block_key = nullptr;
+  uint64_t count = 0;
+  ir::RewriteBlock(block, [&](Op& op, Builder& b) -> ir::Replacement {
+    if (!Rounds(op)) return {};
+    if (block_key == nullptr) block_key = make_key(b);
+    Value* key = DeriveKey(b, block_key, count++);
+    if (!ir::IsLoopOrCase(op.opcode)) return ir::ReplaceWith(Round(b, op, key));
+    RoundRegions(op, key);
+    return {};
+  });
+}
+
 }  // namespace
 
-void RoundStochastically(ir::Block& main, bool on_many_devices) {
-  ir::RewriteArrayOps(main, [&](Op& op, Builder& b) -> ir::Replacement {
-    if (!MayRound(op) || !IsHalf(op.shape().type) || IsNarrowConstant(op)) return {};
-    Value* exact = InF32(b, op);
-    Value* random = FreshBits(b, op.shape().dims, on_many_devices);
-    Value* cut = op.shape().type == kF16 ? CutToF16AtRandom(b, exact, random)
-                                         : CutAtRandom(b, exact, random, 16);
-    return ir::ReplaceWith(b.Convert(b.Select(IsNan(b, exact), exact, cut), op.shape().type));
-  });
+void RoundStochastically(ir::Block& main, int64_t device_count) {
+  RoundBlock(main, [&](Builder& b) { return KeyOfRun(b, device_count); });
 }
 
 }  // namespace tilerun::numerics

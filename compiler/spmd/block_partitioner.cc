@@ -1,6 +1,7 @@
 #include "compiler/spmd/block_partitioner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <optional>
 
@@ -79,6 +80,19 @@ Border BorderOf(const Placement& annotated, const Shape& part, const Split& axes
     outer.dims[d] = Then(outer.dims[d], inner.dims[d]);
   }
   return {std::move(outer), std::move(inner)};
+}
+
+// An op raises nothing where it is given a NaN. One NaN would also excuse a whole sum or product,
+// so those get zeros.
+void QuietPadding(ShardBuilder& builder, Opcode opcode, Sharded& x) {
+  const ElementType type = x.shape.type;
+  const bool is_float = IsFloat(RealType(type));
+  if (!is_float && opcode != Opcode::kConvert) return;
+  const bool takes_nan = ir::IsElementwise(opcode) || opcode == Opcode::kCholesky ||
+                         opcode == Opcode::kCustomCall || opcode == Opcode::kTriangularSolve;
+  for (int64_t d = 0; d < x.shape.rank(); ++d) {
+    x.local = builder.FillPadding(x, d, builder.Splat({type, {}}, is_float && takes_nan ? NAN : 0));
+  }
 }
 
 }  // namespace
@@ -173,6 +187,7 @@ void BlockPartitioner::AddPlainOp(const Op& op) {
     Value* local = Get(op.operands[i], placement);
     if (wide != nullptr) local = passes::WidenForSum(builder_, local);
     sharded.operands.push_back({local, op.operand_shape(i).WithType(local->shape.type), placement});
+    if (builder_.scope().quiets_padding) QuietPadding(builder_, op.opcode, sharded.operands.back());
   }
   const Values results = ring ? MultiplyAroundRing(sharded, *ring) : ComputeOnShards(sharded);
   for (size_t i = 0; i < results.size(); ++i) {

@@ -84,7 +84,7 @@ void MatchDonationsToShards(ir::Module& module) {
 
 }  // namespace
 
-absl::Status Partition(ir::Module& module, const config::Options& options) {
+absl::Status Partition(ir::Module& module, const config::Options& options, bool quiets_padding) {
   if (module.partition_count == 1) return absl::OkStatus();
   DropAnnotationsFromCombiners(module.main);
   ir::RewriteAll(module.main, ReshapeIfNothingRepeats);
@@ -103,7 +103,8 @@ absl::Status Partition(ir::Module& module, const config::Options& options) {
       Publish(graph, graph.results, module.partition_count, module.result_shardings);
 
   ir::Block main;
-  const DeviceScope scope = {module.partition_count, module.replica_count, {}, IndexTypeFor(graph)};
+  const DeviceScope scope = {
+      module.partition_count, module.replica_count, {}, IndexTypeFor(graph), quiets_padding};
   BlockPartitioner(graph, options.spmd(), scope, main).Run(module.main, results);
   ir::RemoveDeadOps(main);
   if (const absl::Status status = ir::Verify(main); !status.ok()) {

@@ -14,6 +14,8 @@ namespace tilerun::spmd {
 // Takes verified IR with annotations (annotation.h), and leaves verified IR on shards, with
 // collectives. The module's parameter_shardings and result_shardings are then HLO shardings. It
 // does nothing to a module with one partition. Any thread may call.
-absl::Status Partition(ir::Module& module, const config::Options& options);
+// With `quiets_padding`, the padding of uneven shards raises no floating-point exception.
+absl::Status Partition(ir::Module& module, const config::Options& options,
+                       bool quiets_padding = false);
 
 }  // namespace tilerun::spmd

@@ -15,6 +15,7 @@ struct DeviceScope {
   int64_t replica_count = 1;
   Split manual;  // Of the manual computations around the block. No data may cross it.
   ElementType index_type = ElementType::kS32;  // Holds any position in any array.
+  bool quiets_padding = false;                 // Whether arithmetic on it must raise no exception.
 
   // Tells apart the devices that have the same data, if `used` is all that splits it.
   Split ReplicasOf(const Split& used) const {

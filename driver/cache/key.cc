@@ -5,9 +5,11 @@
 
 #include <span>
 #include <string>
+#include <tuple>
 #include <variant>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/numerics/numerics.h"
 #include "config/options.h"
 #include "driver/cache/host_identity.h"
 
@@ -89,6 +91,17 @@ void AddModule(Hasher& hasher, const ir::Module& module) {
   }
 }
 
+// The numeric options treat the ops of one call as one function, so it matters which share a place.
+void AddPlaces(Hasher& hasher, const ir::Block& main) {
+  absl::flat_hash_map<std::tuple<std::string_view, int, int>, int64_t> numbers;
+  ir::Walk(main, [&](const ir::Op& op) {
+    if (op.location == nullptr) return;
+    const auto& [file, line, column, scope, origin] = *op.location;
+    hasher.AddNumber(numbers.try_emplace({file, line, column}, numbers.size()).first->second);
+    hasher.AddBytes(column == 0 ? scope : "");
+  });
+}
+
 }  // namespace
 
 Digest KeyOf(const ir::Module& module, const config::Options& options, const config::Chip* chip) {
@@ -100,6 +113,7 @@ Digest KeyOf(const ir::Module& module, const config::Options& options, const con
   hasher.AddBytes(compiling.SerializeAsString());
   hasher.AddBytes(chip == nullptr ? "" : chip->SerializeAsString());
   AddModule(hasher, module);
+  if (numerics::IsAskedFor(compiling.sim())) AddPlaces(hasher, module.main);
   return hasher.Finish();
 }
 

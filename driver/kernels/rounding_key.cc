@@ -13,10 +13,7 @@ class RoundingKey final : public LibraryKernel {
  public:
   absl::Status Run(const RunInfo& run, Operands /*operands*/, Results results) const override {
     const uint64_t key = run.rounding_keys->Next();
-    for (const int i : {0, 1}) {
-      const auto word = static_cast<uint32_t>(key >> (32 * i));
-      std::memcpy(results[i], &word, sizeof(word));
-    }
+    std::memcpy(results[0], &key, sizeof(key));
     return absl::OkStatus();
   }
 };
@@ -24,9 +21,9 @@ class RoundingKey final : public LibraryKernel {
 }  // namespace
 
 KernelOr MakeRoundingKey(const ir::Op& op) {
-  if (ir::ShapesOf(ir::ResultsOf(op)) != std::vector(2, Shape{ElementType::kU32, {}})) {
+  if (ir::ShapesOf(ir::ResultsOf(op)) != std::vector{Shape{ElementType::kU64, {}}}) {
     return ir::OpError(absl::StatusCode::kInvalidArgument, op,
-                       "tilerun.rounding_key returns two u32");
+                       "tilerun.rounding_key returns one u64");
   }
   return std::make_unique<RoundingKey>();
 }

@@ -1,6 +1,7 @@
 // The custom call tilerun.trap, which fails the run unless its operand is 0. Line n of its
-// backend_config says what the code n means.
+// backend_config says what bit n means, and the lowest bit that is set is reported.
 
+#include <bit>
 #include <cstring>
 #include <string>
 #include <utility>
@@ -8,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "driver/kernels/call_sites.h"
 #include "driver/kernels/factories.h"
 
 namespace tilerun::kernels {
@@ -18,16 +20,27 @@ class Trap final : public LibraryKernel {
   Trap(std::vector<std::string> messages, ir::Location location)
       : messages_(std::move(messages)), location_(std::move(location)) {}
 
-  absl::Status Run(const RunInfo&, Operands operands, Results /*results*/) const override {
-    uint32_t code = 0;
-    std::memcpy(&code, operands[0], sizeof(code));
-    if (code == 0) return absl::OkStatus();
+  absl::Status Run(const RunInfo& run, Operands operands, Results /*results*/) const override {
+    uint32_t flags = 0;
+    std::memcpy(&flags, operands[0], sizeof(flags));
+    if (flags == 0) return absl::OkStatus();
+    const auto bit = static_cast<size_t>(std::countr_zero(flags));
     return absl::OutOfRangeError(absl::StrFormat(
-        "%s, at %s", code <= messages_.size() ? messages_[code - 1] : "an unknown trap",
-        (location_ ? *location_ : ir::SourceLocation()).ToString()));
+        "%s, at %s", bit < messages_.size() ? messages_[bit] : "an unknown trap", Place(run)));
   }
 
  private:
+  // An op outside `jit` has the line of its program's first call, and serves many other lines.
+  std::string Place(const RunInfo& run) const {
+    const ir::SourceLocation own = location_ ? *location_ : ir::SourceLocation();
+    const CallSites* sites = CallSitesOf(run);
+    if (sites == nullptr || sites->current == sites->first ||
+        sites->first != absl::StrFormat("%s:%d", own.file, own.line)) {
+      return own.ToString();
+    }
+    return absl::StrFormat("%s (%s)", sites->current, own.scope);
+  }
+
   const std::vector<std::string> messages_;
   const ir::Location location_;
 };

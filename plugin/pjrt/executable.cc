@@ -1,10 +1,14 @@
 #include "plugin/pjrt/executable.h"
 
+#include <mutex>
+#include <set>
 #include <utility>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "driver/kernels/call_sites.h"
 #include "plugin/pjrt/bind.h"
 #include "plugin/pjrt/buffer.h"
 #include "plugin/pjrt/event.h"
@@ -16,12 +20,30 @@ namespace {
 // Enough for a training step's arguments without an allocation.
 using Arguments = absl::InlinedVector<TensorControl*, 128>;
 
-LaunchOptions OptionsOf(const PJRT_LoadedExecutable_Execute_Args& args) {
+// The result is never freed: runs outlast their calls, and a script has only so many lines.
+const kernels::CallSites& NoteCallSite(PJRT_LoadedExecutable& loaded, const char* site) {
+  static auto& mutex = *new std::mutex;
+  static auto& known = *new std::set<kernels::CallSites>;
+  const std::scoped_lock lock(mutex);
+  if (loaded.first_call_site.empty()) loaded.first_call_site = site;
+  return *known.insert({loaded.first_call_site, site}).first;
+}
+
+// The options point into `user_data`, which starts empty.
+LaunchOptions OptionsOf(const PJRT_LoadedExecutable_Execute_Args& args,
+                        std::vector<kernels::UserData>& user_data) {
   const Program& program = *args.executable->program;
+  const std::span given = UserDataOf(args.options->context);
+  user_data.assign(given.begin(), given.end());
+  if (args.options->struct_size >= PJRT_STRUCT_SIZE(PJRT_ExecuteOptions, call_location) &&
+      args.options->call_location != nullptr && *args.options->call_location != '\0') {
+    const kernels::CallSites& sites = NoteCallSite(*args.executable, args.options->call_location);
+    user_data.push_back({kernels::kCallSitesTypeId, const_cast<kernels::CallSites*>(&sites)});
+  }
   return {.keep_arguments = {args.options->non_donatable_input_indices,
                              args.options->num_non_donatable_input_indices},
           .result_residencies = program.results.residencies,
-          .user_data = UserDataOf(args.options->context),
+          .user_data = user_data,
           .host_functions = program.host_functions};
 }
 
@@ -51,7 +73,8 @@ absl::Status ExecuteOnOne(PJRT_Device& device, PJRT_LoadedExecutable_Execute_Arg
   PJRT_LoadedExecutable& loaded = *args.executable;
   const Executable& executable = *loaded.program->executable;
   if (device.executor == nullptr) return device.CheckLocal();
-  LaunchOptions options = OptionsOf(args);
+  std::vector<kernels::UserData> user_data;
+  LaunchOptions options = OptionsOf(args, user_data);
   if (loaded.assignment.device_count() > 1) {
     TILERUN_ASSIGN_OR_RETURN(options.member, loaded.piecemeal_calls->Join(
                                                  loaded.assignment, executable.cliques(), device));
@@ -65,7 +88,8 @@ absl::Status ExecuteOnOne(PJRT_Device& device, PJRT_LoadedExecutable_Execute_Arg
 absl::Status ExecuteOnAll(PJRT_LoadedExecutable_Execute_Args& args) {
   const Assignment& assignment = args.executable->assignment;
   const Arguments arguments = ArgumentsOf(args);
-  const LaunchOptions options = OptionsOf(args);
+  std::vector<kernels::UserData> user_data;
+  const LaunchOptions options = OptionsOf(args, user_data);
   std::vector<DeviceLaunch> launches;
   launches.reserve(args.num_devices);
   for (const PJRT_Device* device : assignment.local_devices) {

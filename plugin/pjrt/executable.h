@@ -54,4 +54,5 @@ struct PJRT_LoadedExecutable {
   tilerun::pjrt::Assignment assignment;  // Never changed, but lent out as if it could be.
   const std::shared_ptr<tilerun::pjrt::PiecemealCalls> piecemeal_calls;  // The client's.
   std::atomic<bool> deleted = false;
+  std::string first_call_site;  // Guarded by the lock of NoteCallSite.
 };

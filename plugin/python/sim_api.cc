@@ -5,6 +5,8 @@
 
 #include "base/export.h"
 #include "base/status.h"
+#include "compiler/numerics/numerics.h"
+#include "config/chips.h"
 #include "driver/executor/executor_core.h"
 #include "driver/sim/simulator.h"
 #include "plugin/process.h"
@@ -43,6 +45,14 @@ TILERUN_API int tilerun_sim_drain(int ordinal, const char** json) {
   return OnSimulator(ordinal, [&](sim::Simulator& simulator, const Executor& executor) {
     *json =
         LendText(ToJson(simulator.timeline().Drain(), executor.description(), simulator.chip()));
+  });
+}
+
+TILERUN_API int tilerun_sim_has_traps(int ordinal, bool* has_traps) {
+  return Report([&]() -> absl::Status {
+    TILERUN_ASSIGN_OR_RETURN(const config::Options options, CurrentOptions());
+    *has_traps = numerics::HasTraps(config::ResolveSim(options, ordinal));
+    return absl::OkStatus();
   });
 }
 

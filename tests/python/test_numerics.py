@@ -101,6 +101,85 @@ def test_a_function_that_jax_makes_of_other_primitives_has_cases_too(function):
     np.testing.assert_allclose(jit(function, *TRAPS)(x), function(x), rtol=1e-5)
 
 
+def given(name, *args):
+    """A function of `lax` that the oldest JAX may lack, and the rest of a test's parameters."""
+    missing = pytest.mark.skipif(not hasattr(lax, name), reason=f"this JAX has no lax.{name}")
+    return pytest.param(getattr(lax, name, None), *args, marks=missing, id=name)
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (jnp.arccosh, [1, 2, 1e30]),
+        (jnp.arcsinh, [0, -1e30]),
+        (jnp.arccos, [-1, 0, 1]),
+        (jnp.sinc, [0, 1e-30]),
+        (jax.nn.gelu, [-1e20, 1e20]),
+        (jax.grad(lambda x: jax.nn.softplus(x).sum()), [-1e30, 0, 1e30]),
+        (lambda x: special.gammainc(1, x), [0, 1, 1e30]),
+        (lambda x: jnp.isclose(x, x), [np.inf]),
+        (lambda x: jnp.logaddexp(x, jnp.inf), [0, np.inf]),
+        (special.logsumexp, [-np.inf, -np.inf]),
+        (lambda x: jnp.where(x > 0, x, jnp.nan), [0]),
+        (lambda x: jax.random.poisson(jax.random.key(0), x), [0, 3]),
+    ],
+)
+def test_a_function_that_gives_the_right_result_does_not_trap(function, x):
+    result = jit(function, *TRAPS, engine="EVALUATOR")(f32(x))
+    np.testing.assert_allclose(result, jit(function, engine="EVALUATOR")(f32(x)), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "trap"),
+    [
+        given("acosh", 0.5, "trap_invalid"),
+        given("asin", 2, "trap_invalid"),
+        given("atanh", -1, "trap_divide_by_zero"),
+        given("cosh", 100, "trap_overflow"),
+        given("erf_inv", 1, "trap_divide_by_zero"),
+        given("exp2", 128, "trap_overflow"),
+        given("lgamma", -2, "trap_divide_by_zero"),
+        given("lgamma", 1e38, "trap_overflow"),
+        given("log2", 0, "trap_divide_by_zero"),
+        given("sinpi", np.inf, "trap_invalid"),
+        given("tanpi", 0.5, "trap_divide_by_zero"),
+        (special.ndtri, 1, "trap_divide_by_zero"),
+        (lambda x: special.gammainc(x, 1), -0.5, "trap_invalid"),
+        (lambda x: lax.map(jnp.log, x), 0, "trap_divide_by_zero"),
+        (lambda x: jnp.exp(x).clip(0, 5), 100, "trap_overflow"),
+        (lambda x: jnp.log(x) > 0, -1, "trap_invalid"),
+        (lambda x: jax.nn.standardize(jnp.concatenate([x, -x])), 1e30, "trap_overflow"),
+        (lambda x: x.astype(jnp.float4_e2m1fn), 7, "trap_overflow"),
+    ],
+)
+def test_a_function_raises_the_exception_that_its_result_shows(function, x, trap):
+    with raises(trap):
+        jit(function, trap, engine="EVALUATOR")(f32([x])).block_until_ready()
+    others = [other for other in TRAPS if other != trap]
+    jit(function, *others, engine="EVALUATOR")(f32([x])).block_until_ready()
+
+
+def test_the_cache_tells_a_function_from_the_same_ops_spelled_out():
+    x = np.full(99_999, -100, f32)
+    jit(jax.nn.sigmoid, "trap_overflow")(x).block_until_ready()
+    with raises("trap_overflow: exponential"):
+        jit(lambda x: 1 / (1 + jnp.exp(-x)), "trap_overflow")(x).block_until_ready()
+
+
+def test_the_padding_of_uneven_shards_does_not_trap():
+    mesh = jax.sharding.Mesh(jax.devices("tilesim")[:3], "x")
+
+    def function(x):
+        x = lax.with_sharding_constraint(x, jax.NamedSharding(mesh, jax.P("x")))
+        y = jnp.log(x) / x
+        return jnp.sqrt(y @ y.T - 1).sum()
+
+    x = jax.device_put(np.full((4, 9), 3, f32), jax.NamedSharding(mesh, jax.P()))
+    np.testing.assert_allclose(jit(function, *TRAPS)(x), jax.jit(function)(x), rtol=1e-5)
+    with raises("trap_divide_by_zero: log"):
+        jit(function, *TRAPS)(x.at[3, 0].set(0)).block_until_ready()
+
+
 @pytest.mark.parametrize("culprit", [0, 1])
 def test_each_call_from_one_place_is_judged_by_its_own_result(culprit):
     arrays = [f32([1, 2]), f32([1, 2])]
@@ -153,6 +232,28 @@ def test_options_of_the_process_reach_eager_ops_on_their_device_alone(python):
     assert rounded == "2 True"
 
 
+def test_a_trap_outside_jit_names_the_line_of_its_own_call(python):
+    code = """import jax, jax.numpy as jnp, numpy as np
+good, bad = np.float32([1, 2]), np.float32([1, -2])
+def step(x):
+    return jnp.sqrt(x)
+step = jax.jit(step)
+jnp.log(good), jax.lax.sqrt(good), jnp.arccosh(good), step(good)
+for call in (lambda: jnp.log(bad),
+             lambda: jax.lax.sqrt(bad),
+             lambda: jnp.arccosh(bad),
+             lambda: step(bad)):
+    try:
+        call().block_until_ready()
+    except jax.errors.JaxRuntimeError as error:
+        print(error)
+jnp.arccosh(good * 1e30).block_until_ready()
+"""
+    options = "sim { floating_point { trap_invalid: true trap_overflow: true } }"
+    errors = python(code, JAX_PLATFORMS="tilesim", TILERUN_OPTIONS=options).stdout
+    assert re.findall(r"<string>:(\d+)", errors) == ["7", "8", "9", "4"]
+
+
 @every_engine
 def test_saturation(engine):
     def function(x, wide):
@@ -171,6 +272,22 @@ def test_saturation(engine):
     )
     for result, values in zip(results, expected, strict=True):
         np.testing.assert_array_equal(result, f16(values))
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "expected"),
+    [
+        (jnp.cosh, [12, 100, -60000, np.inf], [65504, 65504, 65504, np.inf]),
+        (jnp.sinh, [-12, -100, 100, -np.inf], [-65504, -65504, 65504, -np.inf]),
+        (jnp.exp2, [16, 200], [65504, 65504]),
+        (jnp.arctanh, [1, 2], [np.inf, np.nan]),
+        (lax.lgamma, [60000, 0], [65504, np.inf]),
+        (jnp.prod, [-60000] * 9, -65504),
+        (lambda x: jnp.exp(x.astype(f32)).astype(f16), [100], [np.inf]),
+    ],
+)
+def test_functions_saturate_in_whatever_type_jax_computes_them(function, x, expected):
+    np.testing.assert_array_equal(jit(function, "saturate_f16")(f16(x)), expected)
 
 
 @pytest.mark.parametrize("flag", ["trap_overflow", "saturate_f16"])
@@ -256,6 +373,24 @@ def test_the_seed_repeats_runs_on_every_engine_and_differs_by_device():
     assert len({*first, *runs(2**64 - 1), *runs(1, ordinal=1)}) == 6
     with pytest.raises(ValueError, match="-1 is out of range"):
         tilerun.reset_seed(-1)
+
+
+def test_copies_on_several_devices_round_alike_and_other_shards_do_not():
+    def function(own, shared):
+        # The devices make different numbers of trips before they come to the shared array.
+        own = lax.fori_loop(0, 900 + lax.axis_index("x"), lambda _, x: x + f16(2**-13), own)
+        return own, add_crumbs(shared)
+
+    mesh = jax.sharding.Mesh(jax.devices("tilesim")[:3], "x")
+    mapped = jax.shard_map(
+        function, mesh=mesh, in_specs=(jax.P("x"), jax.P()), out_specs=(jax.P("x"), jax.P())
+    )
+    starts = np.repeat(f16([1, 1.25, 1.5]), 500)
+    own, shared = jit(mapped, "stochastic_rounding")(starts, np.ones(500, f16))
+    first, *others = (np.asarray(shard.data) for shard in shared.addressable_shards)
+    np.testing.assert_array_equal(others, [first] * 2)
+    assert np.float64(first).mean() == pytest.approx(1 + 1000 * 2**-13, abs=0.003)
+    assert abs(np.corrcoef(np.float64(own).reshape(3, 500))[np.triu_indices(3, 1)]).max() < 0.2
 
 
 @every_engine

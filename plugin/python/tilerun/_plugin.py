@@ -66,7 +66,9 @@ def _start(platform: str) -> Any:
         _process.keep_forever(client)
     if platform == "tilesim":
         from tilerun._reports import session
+        from tilerun._sim import traps
 
+        traps.ask_for_call_sites(len(client.local_devices()))
         session.on_start(client.process_index(), holder=client)
     _exit.finish_runs_at_exit(platform)  # Last, so that a report has the runs that this waits for.
     return client
