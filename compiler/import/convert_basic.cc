@@ -16,6 +16,31 @@ using ir::Opcode;
 using ir::Value;
 using ir::Values;
 
+namespace {
+
+bool IsTight(const Attribute::Accuracy& accuracy) {
+  constexpr int64_t kUsualUlps = 4;  // No function that takes an accuracy is further off.
+  using Mode = Attribute::Accuracy::Mode;
+  if (accuracy.mode != Mode::kTolerance) return accuracy.mode == Mode::kHighest;
+  return accuracy.ulps < kUsualUlps &&
+         accuracy.relative_error < kUsualUlps * std::numeric_limits<float>::epsilon();
+}
+
+// A function has one implementation for each type. That for f64 is as good as an f32 can hold.
+Values CreateWithAccuracy(SourceOp& op, Opcode opcode) {
+  const std::optional<Attribute> accuracy = op.Find("result_accuracy");
+  const ElementType type = op.operand(0)->shape.type;
+  if (!accuracy || RealType(type) != ElementType::kF32 || !IsTight(accuracy->AsAccuracy())) {
+    return CreateLike(op, opcode, op.operands());
+  }
+  ir::Builder& builder = op.builder();
+  Value* wide =
+      builder.Convert(op.operand(0), IsComplex(type) ? ElementType::kC128 : ElementType::kF64);
+  return {builder.Convert(builder.Unary(opcode, wide), type)};
+}
+
+}  // namespace
+
 Values CreateLike(SourceOp& op, Opcode opcode, Values operands, ir::Attributes attributes,
                   std::vector<ir::Block> regions) {
   ir::Op* created =
@@ -36,8 +61,6 @@ int64_t DimensionOf(const Shape& shape, const Attribute& attribute) {
   return dimension;
 }
 
-// This drops the precision and the algorithm of a dot_general. Like XLA:CPU, we always multiply
-// at the precision of the operands or better; JAX itself converts them where an algorithm asks.
 std::optional<Values> CreateMathFunction(SourceOp& op, std::string_view name,
                                          std::string_view prefix) {
   if (!name.starts_with(prefix) || op.operands().size() != 1) return std::nullopt;
@@ -45,9 +68,11 @@ std::optional<Values> CreateMathFunction(SourceOp& op, std::string_view name,
   if (!opcode || ir::TranscendentalsIn(*opcode) == 0 || !IsFloat(op.operand(0)->shape.type)) {
     return std::nullopt;
   }
-  return CreateLike(op, *opcode, op.operands());
+  return CreateWithAccuracy(op, *opcode);
 }
 
+// This drops the precision and the algorithm of a dot_general. Like XLA:CPU, we always multiply
+// at the precision of the operands or better; JAX itself converts them where an algorithm asks.
 Values ConvertDirectly(SourceOp& op) {
   return CreateLike(op, op.info().opcode.value(), op.operands(), op.CommonAttributes());
 }
@@ -109,22 +134,8 @@ Values ConvertSelect(SourceOp& op) {
   return {op.builder().Select(op.operand(0), op.operand(1), op.operand(2))};
 }
 
-// Each function has one implementation for each type. One in f64 is as good as f32 can hold.
 Values ConvertWithAccuracy(SourceOp& op) {
-  constexpr int64_t kUsualUlps = 4;  // No function that takes an accuracy is further off.
-  using Mode = Attribute::Accuracy::Mode;
-  const auto [mode, relative_error, ulps] = op.Get("result_accuracy").AsAccuracy();
-  const bool is_loose =
-      ulps >= kUsualUlps || relative_error >= kUsualUlps * std::numeric_limits<float>::epsilon();
-  const ElementType type = op.operand(0)->shape.type;
-  if (mode == Mode::kDefault || (mode == Mode::kTolerance && is_loose) ||
-      RealType(type) != ElementType::kF32) {
-    return ConvertDirectly(op);
-  }
-  ir::Builder& builder = op.builder();
-  Value* wide =
-      builder.Convert(op.operand(0), IsComplex(type) ? ElementType::kC128 : ElementType::kF64);
-  return {builder.Convert(builder.Unary(op.info().opcode.value(), wide), type)};
+  return CreateWithAccuracy(op, op.info().opcode.value());
 }
 
 }  // namespace tilerun::import

@@ -10,7 +10,6 @@
 #include "compiler/import/converters.h"
 #include "compiler/import/expansions.h"
 #include "compiler/ir/dims.h"
-#include "compiler/ir/elementwise_calls.h"
 #include "compiler/ir/ffi_call.pb.h"
 
 namespace tilerun::import {
@@ -262,7 +261,7 @@ Values ConvertCustomCall(SourceOp& op) {
   if (target == "ApproxTopK") return ConvertApproxTopK(op);
   if (target == "TopK" || target == "mhlo.topk") return CreateTopK(op);
   if (target == "mhlo.tan") return CreateLike(op, Opcode::kTan, op.operands());
-  if (auto results = CreateMathFunction(op, target, ir::kElementwiseTargets)) return *results;
+  if (auto results = CreateMathFunction(op, target, "tilerun.elementwise.")) return *results;
   if (target == "AllocateBuffer" || target == "CreateBuffer") {
     return {op.builder().Splat(op.result_shape(), 0)};
   }

@@ -19,25 +19,21 @@ using ir::Value;
 constexpr size_t kMaxOutcomes = 16;
 constexpr size_t kMaxFunctionOps = 4096;
 
-// Where columns are unknown, only the framework's name for the op tells the calls on a line apart.
-bool AreOfOneFunction(const Op& x, const Op& y) {
-  if (!ComeFromOneCall(x, y)) return false;
-  const ir::SourceLocation& at = *x.location;
-  return at.column != 0 || (!at.scope.empty() && at.scope == y.location->scope);
-}
-
 void AddOnce(ir::Values& values, Value* value) {
   if (std::ranges::find(values, value) == values.end()) values.push_back(value);
 }
 
 }  // namespace
 
+// Where columns are unknown, only the framework's name for the op tells the calls on a line apart.
 bool ComeFromOneCall(const Op& x, const Op& y) {
   if (x.location == nullptr || y.location == nullptr) return false;
   const auto place = [](const ir::SourceLocation& at) {
     return std::tie(at.file, at.line, at.column);
   };
-  return place(*x.location) == place(*y.location);
+  const ir::SourceLocation& at = *x.location;
+  return place(at) == place(*y.location) &&
+         (at.column != 0 || (!at.scope.empty() && at.scope == y.location->scope));
 }
 
 // The loops of special functions work on each element alone.
@@ -64,7 +60,7 @@ LibraryCalls::LibraryCalls(const ir::Block& block) {
     const bool shows_operands = ir::HasSideEffect(*op);
     for (const Value* operand : op->operands) {
       if (operand->producer == nullptr) continue;
-      if (shows_operands || !AreOfOneFunction(*operand->producer, *op)) {
+      if (shows_operands || !ComeFromOneCall(*operand->producer, *op)) {
         seen.insert(operand);
         continue;
       }
@@ -89,7 +85,7 @@ LibraryCalls::Function LibraryCalls::Behind(const Op& op) const {
       const Op* producer = operand->producer;
       if (producer && producer->opcode == Opcode::kConstant && operand->shape.dims.empty())
         continue;
-      if (producer && fates_.contains(producer) && AreOfOneFunction(*producer, op) &&
+      if (producer && fates_.contains(producer) && ComeFromOneCall(*producer, op) &&
           (known.contains(producer) || known.size() < kMaxFunctionOps)) {
         if (known.insert(producer).second) function.ops.push_back(producer);
       } else if (IsFloatOrComplex(operand)) {

@@ -22,7 +22,6 @@ bool IsAskedFor(const config::Sim& sim) {
 void Apply(ir::Module& module, const config::Sim& sim, const config::Chip& chip) {
   const config::FloatingPoint& mode = sim.floating_point();
   ir::Block& main = module.main;
-  if (mode.trap_overflow() || mode.saturate_f16()) RestoreLogistic(main);
   ir::RemoveDeadOps(main);
   // Early, so that traps see the user's own ops, and check the results of all the rewrites below.
   if (HasTraps(sim)) InsertTraps(main, mode);

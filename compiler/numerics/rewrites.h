@@ -8,10 +8,6 @@
 
 namespace tilerun::numerics {
 
-// JAX writes a sigmoid as 1 / (1 + exp(-x)), which relies on an overflow. This makes it one op
-// again, and leaves dead ops.
-void RestoreLogistic(ir::Block& main);
-
 // Follows each op that could raise one of the chosen exceptions with a call of tilerun.trap.
 void InsertTraps(ir::Block& main, const config::FloatingPoint& traps);
 

@@ -107,7 +107,7 @@ bool IsOfLibraryAlone(const Op& owner) {
     ir::Walk(region, [&](const Op& op) {
       if (!MayRound(op) && !IsBulkArithmetic(op)) return;
       does_arithmetic = true;
-      is_alone = is_alone && ComeFromOneCall(op, owner) && owner.location->column != 0;
+      is_alone = is_alone && ComeFromOneCall(op, owner);
     });
   }
   return does_arithmetic && is_alone;
@@ -220,7 +220,8 @@ class TrapInserter {
     const LibraryCalls::Function function = calls_.Behind(*select);
     ir::Values causes = function.inputs;
     for (const Op* op : function.ops) {
-      if (!KeepsPositions(*op)) return;
+      // A function of whole arrays selects constants for what the user masks out or asks to fill.
+      if (op->opcode == Opcode::kGather || op->opcode == Opcode::kReduce) return;
       if (MayRound(*op) && op->opcode != Opcode::kConvert) causes.push_back(op->result());
     }
     if (causes.size() == function.inputs.size()) return;  // A plain `where`, of the user's values.

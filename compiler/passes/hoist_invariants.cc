@@ -3,7 +3,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/control_flow.h"
-#include "compiler/ir/elementwise_calls.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/passes/free_ops.h"
@@ -29,9 +28,8 @@ struct Invariant {
 // The loop may run no trips, so what moves must end and must not fail.
 bool MayMove(const Op& op) {
   return !ir::IsLoopOrCase(op.opcode) && op.opcode != Opcode::kUndefined &&
-         (op.opcode != Opcode::kCustomCall || ir::IsElementwiseCall(op)) &&
-         op.opcode != Opcode::kOptimizationBarrier && op.opcode != Opcode::kRaggedAllToAll &&
-         !ir::HasSideEffect(op);
+         op.opcode != Opcode::kCustomCall && op.opcode != Opcode::kOptimizationBarrier &&
+         op.opcode != Opcode::kRaggedAllToAll && !ir::HasSideEffect(op);
 }
 
 void HoistFrom(ir::Block& region, Op& loop, ir::Builder& outside) {

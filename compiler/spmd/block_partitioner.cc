@@ -89,7 +89,7 @@ void QuietPadding(ShardBuilder& builder, Opcode opcode, Sharded& x) {
   const bool is_float = IsFloat(RealType(type));
   if (!is_float && opcode != Opcode::kConvert) return;
   const bool takes_nan = ir::IsElementwise(opcode) || opcode == Opcode::kCholesky ||
-                         opcode == Opcode::kCustomCall || opcode == Opcode::kTriangularSolve;
+                         opcode == Opcode::kTriangularSolve;
   for (int64_t d = 0; d < x.shape.rank(); ++d) {
     x.local = builder.FillPadding(x, d, builder.Splat({type, {}}, is_float && takes_nan ? NAN : 0));
   }

@@ -6,7 +6,6 @@
 #include "compiler/ir/constants.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
-#include "compiler/ir/elementwise_calls.h"
 #include "compiler/passes/expand_select_and_scatter.h"
 #include "compiler/spmd/combiners.h"
 #include "compiler/spmd/factors.h"
@@ -110,7 +109,7 @@ void AddConvolution(const Op& op, FactorRule& rule) {
   rule.fetched = {0};
 }
 
-// Our own kernels work on batches of matrices, or on elements. Nothing is known of other calls.
+// Our own kernels work on batches of matrices. Nothing is known of other calls.
 void AddCustomCall(const Op& op, FactorRule& rule) {
   const std::string& target = op.String(Attr::kCallTargetName);
   if (ir::HasSideEffect(op) || op.operands.empty() ||
@@ -118,7 +117,7 @@ void AddCustomCall(const Op& op, FactorRule& rule) {
     return;
   }
   const Dims& sizes = op.operand_shape(0).dims;
-  const int64_t batch_rank = std::ssize(sizes) - (ir::IsElementwiseCall(op) ? 0 : 2);
+  const int64_t batch_rank = std::ssize(sizes) - 2;
   for (const ir::Value* array : ir::Join(op.operands, ir::ResultsOf(op))) {
     if (array->shape.rank() < batch_rank) return;
   }

@@ -7,7 +7,6 @@
 #include "base/arithmetic.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
-#include "compiler/ir/elementwise_calls.h"
 #include "compiler/ir/transcendentals.h"
 #include "compiler/plan/in_place.h"
 #include "compiler/tiles/saturating.h"
@@ -207,8 +206,7 @@ bool AddCustomCall(const Op& op, const Machine& machine, Work& work) {
   if (!target.starts_with("tilerun.")) return false;
   // The rest of Tilerun's own are linear algebra, or take one pass over their operands.
   if (!op.operands.empty() && op.operand_shape(0).rank() >= 2 &&
-      op.operand_shape(0).element_count() > 0 && !ir::IsElementwiseCall(op) &&
-      !IsInteger(op.operand_shape(0).type)) {
+      op.operand_shape(0).element_count() > 0 && !IsInteger(op.operand_shape(0).type)) {
     AddSweeps(op, machine, work);
   }
   return true;

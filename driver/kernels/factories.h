@@ -16,7 +16,6 @@ using Results = std::span<std::byte* const>;
 KernelOr MakeCholesky(const ir::Op& op);
 KernelOr MakeConvolution(const ir::Op& op);
 KernelOr MakeDot(const ir::Op& op);
-KernelOr MakeElementwise(const ir::Op& op);
 KernelOr MakeFft(const ir::Op& op);
 KernelOr MakeRandomKey(const ir::Op& op);
 KernelOr MakeRoundingKey(const ir::Op& op);

@@ -1,7 +1,6 @@
 #include "driver/kernels/library_kernel.h"
 
 #include "absl/strings/str_cat.h"
-#include "compiler/ir/elementwise_calls.h"
 #include "driver/ffi/ffi_kernel.h"
 #include "driver/kernels/factories.h"
 #include "driver/kernels/matrix_routine.h"
@@ -14,7 +13,6 @@ KernelOr MakeCustomCall(const ir::Op& op) {
   // Our own targets never use the FFI, so they cannot hide a user's.
   if (op.attributes.Find(ir::Attr::kFfiCall) != nullptr) return ffi::MakeFfiKernel(op);
   if (target == "NextRandomKey") return MakeRandomKey(op);
-  if (ir::IsElementwiseCall(op)) return MakeElementwise(op);
   if (target == "tilerun.rounding_key") return MakeRoundingKey(op);
   if (target == "tilerun.trap") return MakeTrap(op);
   for (const auto routines : {LinearSystemRoutines(), DecompositionRoutines()}) {

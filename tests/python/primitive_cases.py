@@ -1,4 +1,4 @@
-"""A small program for each primitive of `lax`, under the names of those that it covers. See test_primitives.py."""
+"""The programs of test_primitives.py, each under the names of the primitives that it covers."""
 
 import dataclasses
 import functools
@@ -91,7 +91,7 @@ add("empty2", lambda x: (private.empty2(x.dtype, memory_space=jax.memory.Space.D
 add("gather", lambda x: x.at[x[0].astype(int) * 2, 1:4].get(mode="fill", fill_value=7))
 add("iota", lambda x: lax.broadcasted_iota(x.dtype, x.shape, 1))
 add("optimization_barrier stop_gradient unstack")
-add("stage", lambda x: x + lax.stage(np.ones(6, x.dtype)))
+add("stage", lambda x: x + lax.stage(2))
 add("pad", lambda x: lax.pad(x, x[0, 0], [(1, -1, 0), (-1, 2, 1)]))
 add("reshape", lambda x: lax.reshape(x, (3, 8), (1, 0)))
 add("rev", lambda x: lax.rev(x, (0, 1)))

@@ -174,6 +174,12 @@ def test_common_lowering(sim):
     assert _jax_internals.common_lowering(primitive) is rule
 
 
+def test_accuracy_attribute():
+    with jax.interpreters.mlir.make_ir_context():
+        assert "ulps = 3" in str(_jax_internals.accuracy_attribute(jax.lax.Tolerance(ulps=3)))
+    assert _jax_internals.accuracy_attribute(None) is None
+
+
 def test_gpu_only_collectives():
     names = [primitive.name for primitive in _jax_internals.gpu_only_collectives()]
     dynamic = ["pbroadcast_dynamic"] if jax.__version_info__ >= (0, 12, 2) else []

@@ -28,9 +28,7 @@ def test_powers_of_two_and_their_logarithms_are_exact(device, dtype):
     assert_array_equal(lax.log2(powers), exponents)
 
 
-@pytest.mark.parametrize(
-    "name", ["exp", "log1p", "tan", "tanh", pytest.param("exp2", marks=newest_jax)]
-)
+@pytest.mark.parametrize("name", ["exp", "exp2", "log1p", "tanh"])
 def test_a_tight_accuracy_rounds_correctly_and_a_loose_one_changes_nothing(device, name):
     x = np.linspace(0.01, 3, 5000, dtype=f32)
     accuracies = [lax.AccuracyMode.HIGHEST, lax.Tolerance(ulps=1), lax.Tolerance(rtol=1e-3), None]

@@ -1,5 +1,6 @@
 """tilesim's numeric options, as docs/numerics.md describes them."""
 
+import functools
 import re
 
 import jax
@@ -119,6 +120,7 @@ def given(name, *args):
         (lambda x: special.gammainc(1, x), [0, 1, 1e30]),
         (lambda x: jnp.isclose(x, x), [np.inf]),
         (lambda x: jnp.logaddexp(x, jnp.inf), [0, np.inf]),
+        (lambda x: jax.nn.log_softmax(x, where=x > 0), [-1, 1]),
         (special.logsumexp, [-np.inf, -np.inf]),
         (lambda x: jnp.where(x > 0, x, jnp.nan), [0]),
         (lambda x: jax.random.poisson(jax.random.key(0), x), [0, 3]),
@@ -160,10 +162,11 @@ def test_a_function_raises_the_exception_that_its_result_shows(function, x, trap
 
 
 def test_the_cache_tells_a_function_from_the_same_ops_spelled_out():
-    x = np.full(99_999, -100, f32)
-    jit(jax.nn.sigmoid, "trap_overflow")(x).block_until_ready()
+    x = np.full(99_999, 100, f32)
+    in_one_place = functools.partial(functools.reduce, lambda x, f: f(x), [lax.exp, lax.tanh])
+    jit(in_one_place, "trap_overflow")(x).block_until_ready()
     with raises("trap_overflow: exponential"):
-        jit(lambda x: 1 / (1 + jnp.exp(-x)), "trap_overflow")(x).block_until_ready()
+        jit(lambda x: lax.tanh(lax.exp(x)), "trap_overflow")(x).block_until_ready()
 
 
 def test_the_padding_of_uneven_shards_does_not_trap():

@@ -102,7 +102,8 @@ def test_a_primitive_agrees_with_xla(names):
             )
         with jax.default_device(devices[0]):
             traced = jax.jit(function, compiler_options={"engine": engine}).trace(arguments)
-            assert set(names.split()) <= primitives_in(traced.jaxpr.jaxpr)
+            # Tracing turns a `stage` into a constant.
+            assert set(names.split()) - {"stage"} <= primitives_in(traced.jaxpr.jaxpr)
             actual = jax.tree.leaves(traced.lower().compile()(arguments))
         for got, wanted in zip(actual, expected, strict=True):
             assert {device.platform for device in got.devices()} == {platform}

@@ -25,7 +25,7 @@ from jax._src import (
 )
 from jax._src.export import _export
 from jax._src.interpreters import batching, mlir, partial_eval
-from jax._src.lax import linalg, parallel
+from jax._src.lax import lax, linalg, parallel
 from jax._src.lax.control_flow import conditionals, loops
 from jax._src.lib import xla_client
 from jaxlib.mlir import ir
@@ -272,6 +272,11 @@ class _CpuOnlyLowerings(collections.UserDict[Any, Any]):
 def common_lowering(primitive: Any) -> Any:
     """The rule that a primitive has on a platform without one of its own."""
     return mlir._lowerings[primitive].rule
+
+
+def accuracy_attribute(accuracy: Any) -> Any:
+    """StableHLO's form of the ``accuracy=`` of a function in ``lax``, or None for None."""
+    return lax.accuracy_attr(accuracy)
 
 
 def gpu_only_collectives() -> list[Any]:

@@ -29,5 +29,7 @@ def install(platform: str) -> None:
 def _lower(primitive: Any, target: str, context: Any, operand: Any, **params: Any) -> Any:
     if jnp.issubdtype(context.avals_in[0].dtype, jnp.complexfloating):
         return _jax_internals.common_lowering(primitive)(context, operand, **params)
-    # The only parameter is `accuracy`, and each function has one implementation.
-    return jax.ffi.ffi_lowering(target, api_version=2)(context, operand)
+    accuracy = _jax_internals.accuracy_attribute(params.get("accuracy"))
+    attributes = {} if accuracy is None else {"result_accuracy": accuracy}
+    lower = jax.ffi.ffi_lowering(target, api_version=2, extra_attributes=attributes)
+    return lower(context, operand)
