@@ -191,19 +191,37 @@ Loop LoopOf(Opcode opcode) {
 template <Complex T>
 Loop LoopOf(Opcode opcode) {
   using Z = Complex128;
+  // For the functions of which the C library loses more than a digit.
+  using Wider = std::conditional_t<std::same_as<T, Z>, std::complex<long double>, Z>;
   switch (opcode) {
     case Opcode::kAbs:
       return Map<T>([](T x) { return std::abs(x); });
+    case Opcode::kAcos:
+      return Map<T>([](Wider x) { return T(std::acos(x)); });
+    case Opcode::kAcosh:
+      return Map<T>([](Wider x) { return T(std::acosh(x)); });
     case Opcode::kAdd:
       return Map<T>(std::plus<T>());
+    case Opcode::kAsin:
+      return Map<T>([](Wider x) { return T(std::asin(x)); });
+    case Opcode::kAsinh:
+      return Map<T>([](Wider x) { return T(std::asinh(x)); });
+    case Opcode::kAtan:
+      return Map<T>([](Wider x) { return T(std::atan(x)); });
     case Opcode::kAtan2:
       return Map<T>([](Z y, Z x) { return T(Atan2(y, x)); });
+    case Opcode::kAtanh:
+      return Map<T>([](Wider x) { return T(std::atanh(x)); });
     case Opcode::kCbrt:
       return Map<T>([](Z x) { return T(Cbrt(x)); });
+    case Opcode::kCosh:
+      return Map<T>([](Z x) { return T(Cosh(x)); });
     case Opcode::kCosine:
-      return Map<T>([](Z x) { return T(std::cos(x)); });
+      return Map<T>([](Z x) { return T(Cos(x)); });
     case Opcode::kDivide:
-      return Map<T>([](Z x, Z y) { return T(x / y); });
+      return Map<T>([](Z x, Z y) { return T(Divide(x, y)); });
+    case Opcode::kExp2:
+      return Map<T>([](Z x) { return T(Exp2(x)); });
     case Opcode::kExponential:
       return Map<T>([](Z x) { return T(Exp(x)); });
     case Opcode::kExponentialMinusOne:
@@ -212,6 +230,8 @@ Loop LoopOf(Opcode opcode) {
       return Map<T>([](T x) { return x.imag(); });
     case Opcode::kLog:
       return Map<T>([](Z x) { return T(std::log(x)); });
+    case Opcode::kLog2:
+      return Map<T>([](Z x) { return T(Log2(x)); });
     case Opcode::kLogPlusOne:
       return Map<T>([](Z x) { return T(Log1p(x)); });
     case Opcode::kLogistic:
@@ -229,19 +249,21 @@ Loop LoopOf(Opcode opcode) {
     case Opcode::kReal:
       return Map<T>([](T x) { return x.real(); });
     case Opcode::kRsqrt:
-      return Map<T>([](Z x) { return T(1.0 / std::sqrt(x)); });
+      return Map<T>([](Z x) { return T(Rsqrt(x)); });
     case Opcode::kSign:
       return Map<T>([](Z x) { return T(eval::Sign(x)); });
     case Opcode::kSine:
-      return Map<T>([](Z x) { return T(std::sin(x)); });
+      return Map<T>([](Z x) { return T(Sin(x)); });
+    case Opcode::kSinh:
+      return Map<T>([](Z x) { return T(Sinh(x)); });
     case Opcode::kSqrt:
-      return Map<T>([](Z x) { return T(std::sqrt(x)); });
+      return Map<T>([](Wider x) { return T(std::sqrt(x)); });
     case Opcode::kSubtract:
       return Map<T>(std::minus<T>());
     case Opcode::kTan:
       return Map<T>([](Z x) { return T(Tan(x)); });
     case Opcode::kTanh:
-      return Map<T>([](Z x) { return T(std::tanh(x)); });
+      return Map<T>([](Wider x) { return T(std::tanh(x)); });
     default:
       return nullptr;
   }

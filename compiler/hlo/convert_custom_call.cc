@@ -8,6 +8,7 @@
 #include "compiler/hlo/converters.h"
 #include "compiler/hlo/shardings.h"
 #include "compiler/import/expansions.h"
+#include "compiler/ir/transcendentals.h"
 
 namespace tilerun::hlo {
 
@@ -66,6 +67,8 @@ Values ConvertCustomCall(SourceOp& op) {
   if (target == "SPMDShardToFullShape") return ConvertShardToFull(op);
   if (target == "PartialReduce") return ConvertPartialReduce(op);
   if (target == "TopK") return TopK(op, /*largest=*/true);
+  if (const auto function = ir::MathFunctionNamed(target, "tilerun.elementwise."))
+    return op.Create(*function, op.operands());
   if (target == "AllocateBuffer") return {op.builder().Splat(op.result_shape(), 0)};
   if (target == "PadToStatic" || target == "SliceToDynamic") {
     Unsupported("bounded dynamic shapes (" + target + ") are not supported");

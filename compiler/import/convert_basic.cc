@@ -63,9 +63,8 @@ int64_t DimensionOf(const Shape& shape, const Attribute& attribute) {
 
 std::optional<Values> CreateMathFunction(SourceOp& op, std::string_view name,
                                          std::string_view prefix) {
-  if (!name.starts_with(prefix) || op.operands().size() != 1) return std::nullopt;
-  const std::optional<Opcode> opcode = ir::OpcodeNamed(name.substr(prefix.size()));
-  if (!opcode || ir::TranscendentalsIn(*opcode) == 0 || !IsFloat(op.operand(0)->shape.type)) {
+  const std::optional<Opcode> opcode = ir::MathFunctionNamed(name, prefix);
+  if (!opcode || op.operands().size() != 1 || !IsFloat(RealType(op.operand(0)->shape.type))) {
     return std::nullopt;
   }
   return CreateWithAccuracy(op, *opcode);

@@ -101,7 +101,7 @@ ir::Values CreateLike(SourceOp& op, ir::Opcode opcode, ir::Values operands,
 // A top_k of the first operand, with the k that the declared results imply.
 ir::Values CreateTopK(SourceOp& op);
 
-// If `name` is `prefix` and the name of a math function of one real float, that op.
+// If `name` is `prefix` and the name of a math function of one float or complex number, that op.
 std::optional<ir::Values> CreateMathFunction(SourceOp& op, std::string_view name,
                                              std::string_view prefix);
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
+
 #include "compiler/ir/opcode.h"
 
 namespace tilerun::ir {
@@ -51,6 +54,14 @@ constexpr int TranscendentalsIn(Opcode opcode) {
 constexpr bool IsMathBeyondStableHlo(Opcode opcode) {
   using enum Opcode;
   return TranscendentalsIn(opcode) > 1 || opcode == kAtan || opcode == kExp2 || opcode == kLog2;
+}
+
+// If `name` is `prefix` and the name of a math function, its op.
+inline std::optional<Opcode> MathFunctionNamed(std::string_view name, std::string_view prefix) {
+  if (!name.starts_with(prefix)) return std::nullopt;
+  const std::optional<Opcode> opcode = OpcodeNamed(name.substr(prefix.size()));
+  const bool is_algebraic = opcode == Opcode::kAbs || opcode == Opcode::kSqrt;
+  return opcode && (is_algebraic || TranscendentalsIn(*opcode) > 0) ? opcode : std::nullopt;
 }
 
 }  // namespace tilerun::ir

@@ -7,4 +7,4 @@ tilerun_library(passes
           relax_arithmetic.cc same_work.cc schedule.cc share_kernels.cc
           simplify.cc simplify_control_flow.cc split_concatenations.cc split_reductions.cc
           unify_contraction_types.cc widen_sums.cc
-  DEPS tilerun_eval tilerun_plan)
+  DEPS tilerun_eval tilerun_formulas tilerun_plan)

@@ -50,7 +50,7 @@ void WidenSums(ir::Block& main);
 // For `fast_math`: rewrites that round differently, or that lose NaNs, infinities or signs of zero.
 void RelaxArithmetic(ir::Block& main);
 
-// Rewrites the common arithmetic on complex numbers as arithmetic on their parts, which can be
+// Rewrites arithmetic and functions on complex numbers as arithmetic on their parts, which can be
 // fused.
 void ExpandComplex(ir::Block& main);
 

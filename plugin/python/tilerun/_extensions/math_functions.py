@@ -15,19 +15,30 @@ from tilerun import _jax_internals
 
 # The importer finds each op by its name. In an export, JAX spells out exp2 and log2 too.
 _NAMES = "atan bessel_i0e bessel_i1e digamma erf_inv erfc exp2 lgamma log2 logistic"
+# The ops of the primitives that are spelled out only for complex numbers.
+_COMPLEX_OPS = {
+    "abs": "abs",
+    "cos": "cosine",
+    "exp": "exponential",
+    "log": "log",
+    "log1p": "log_plus_one",
+    "sin": "sine",
+    "sqrt": "sqrt",
+}
 
 
 def install(platform: str) -> None:
-    for name in _NAMES.split():
+    for name in [*_NAMES.split(), *_COMPLEX_OPS]:
         if (primitive := getattr(lax, f"{name}_p", None)) is None:  # JAX 0.10 has no log2.
             continue
-        target = f"tilerun.elementwise.{name}"
+        target = f"tilerun.elementwise.{_COMPLEX_OPS.get(name, name)}"
         _jax_internals.allow_export(target)
         mlir.register_lowering(primitive, functools.partial(_lower, primitive, target), platform)
 
 
 def _lower(primitive: Any, target: str, context: Any, operand: Any, **params: Any) -> Any:
-    if jnp.issubdtype(context.avals_in[0].dtype, jnp.complexfloating):
+    is_complex = jnp.issubdtype(context.avals_in[0].dtype, jnp.complexfloating)
+    if primitive.name in _COMPLEX_OPS and not is_complex:
         return _jax_internals.common_lowering(primitive)(context, operand, **params)
     accuracy = _jax_internals.accuracy_attribute(params.get("accuracy"))
     attributes = {} if accuracy is None else {"result_accuracy": accuracy}
