@@ -13,6 +13,8 @@ from typing import Any, TextIO
 import jax
 import pytest
 
+from tilerun import _failures, _launches
+
 # JAX's caches keep an MLIR context for each program, and each one slows all later lowering. Left
 # alone, they grow to gigabytes.
 _TESTS_BETWEEN_CLEANUPS = 30
@@ -95,6 +97,9 @@ def main() -> None:
     options = ["--quiet", "--tb=short", "--assert=plain", "-p", "no:cacheprovider"]
     with open(job["events"], "w") as events:
         pytest.main([job["path"], "-k", job["match"], *options], plugins=[Recorder(job, events)])
+    # A test may make a run fail and never ask. The status that this would give is no crash.
+    _launches.await_runs(patience=5)
+    _failures.take_unseen()
 
 
 if __name__ == "__main__":
