@@ -176,10 +176,10 @@ def test_narrow_floats_are_rounded_once(name, dtype):
 @both_types
 @pytest.mark.parametrize("lanes", [1, 3, 13])
 def test_a_result_does_not_depend_on_the_other_lanes(dtype, lanes):
-    """These are the functions that branch or call."""
+    """These are the functions that branch, call, or work on whole registers."""
 
     def fn(x):
-        functions = lax.tan, lax.erf_inv, lax.lgamma, lax.digamma, lax.bessel_i1e
+        functions = lax.rsqrt, lax.tan, lax.erf_inv, lax.lgamma, lax.digamma, lax.bessel_i1e
         return jnp.stack([function(x) for function in functions], 1)
 
     x = np.resize([0.3, -2.457, 1e12, 0.9999, -0.504, 7, 0, -0.25, 40], 13 * 3 * 3).astype(dtype)
@@ -205,6 +205,7 @@ def test_exact_results(dtype, engine):
     check(lax.pow, 2.0**exponents, np.full(exponents.shape, 2), exponents)
     sides = np.arange(1, 4096)
     check(lambda x: x**0.5, sides, sides**2)
+    check(lax.rsqrt, 2.0 ** -(exponents // 2), 4.0 ** (exponents // 2))
 
     for fn in lax.exp, lax.cos, lax.cosh, lax.erfc, lax.bessel_i0e:
         check(fn, [1, 1], [0.0, -0.0])

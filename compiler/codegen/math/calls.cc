@@ -1,6 +1,7 @@
-// The functions of real.h that branch or call.
+// The functions of real.h that branch, call, or work on whole registers.
 
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
@@ -29,6 +30,19 @@ llvm::Function* DefineShared(const std::string& symbol, Real (*function)(Real), 
   llvm::IRBuilder<> b(llvm::BasicBlock::Create(caller.getContext(), "", code));
   b.CreateRet(function(Real(b, code->getArg(0))).value);
   return code;
+}
+
+// Applies `function` to vectors of `width` lanes. Spare lanes repeat the last, so that they never
+// take a slow way on their own.
+Real InPieces(Real x, int width, absl::FunctionRef<Value*(Value*)> function) {
+  IRBuilderBase& b = *x.b;
+  std::vector<Value*> pieces;
+  for (int first = 0; first < x.lanes(); first += width) {
+    std::vector<int> lanes(width);
+    for (int i = 0; i < width; ++i) lanes[i] = std::min(first + i, x.lanes() - 1);
+    pieces.push_back(function(Shuffle(b, x.value, lanes)));
+  }
+  return {b, Resize(b, Concatenate(b, pieces), x.lanes())};
 }
 
 }  // namespace
@@ -89,14 +103,20 @@ Real CallShared(std::string_view name, Real (*function)(Real), Real x) {
     llvm::Type* type = WithLanes(x.value->getType()->getScalarType(), width);
     code = DefineShared(symbol, function, type, caller);
   }
-  std::vector<Value*> pieces;
-  for (int first = 0; first < x.lanes(); first += width) {
-    // Spare lanes repeat the last, so that they never take a slow way on their own.
-    std::vector<int> lanes(width);
-    for (int i = 0; i < width; ++i) lanes[i] = std::min(first + i, x.lanes() - 1);
-    pieces.push_back(b.CreateCall(code, {Shuffle(b, x.value, lanes)}));
-  }
-  return {b, Resize(b, Concatenate(b, pieces), x.lanes())};
+  return InPieces(x, width, [&](Value* piece) { return b.CreateCall(code, {piece}); });
+}
+
+Real RoughRsqrt(Real x) {
+#if defined(__x86_64__)
+  const bool wide = x.lanes() > 4 && HostVectorUnit().bytes >= 32;
+  const llvm::Intrinsic::ID id =
+      wide ? llvm::Intrinsic::x86_avx_rsqrt_ps_256 : llvm::Intrinsic::x86_sse_rsqrt_ps;
+  return InPieces(x, wide ? 8 : 4, [&](Value* piece) {
+    return x.b->CreateIntrinsic(piece->getType(), id, {piece});
+  });
+#else
+  return 1 / Sqrt(x);
+#endif
 }
 
 }  // namespace tilerun::codegen::math

@@ -46,13 +46,14 @@ Real Pow(Real x, Real y) {
   return Select(Equal(y, 0), 1, power);
 }
 
-// For f32, one of Newton's steps mends a third of the error, at little cost beside the division.
 Real Rsqrt(Real x) {
-  const Real estimate = 1 / Sqrt(x);
-  if (!x.is_f32()) return estimate;
+  if (!x.is_f32()) return 1 / Sqrt(x);
+  const Real estimate = RoughRsqrt(x);
   // The error is NaN at 0 and at infinity, where any small positive number will do.
-  const Real error = Fma(x * estimate, -estimate, 1);
-  return Fma(estimate * 0.5, Select(error < 0x1p-20, error, 0x1p-20), estimate);
+  Real error = Fma(x * estimate, -estimate, 1);
+  error = Select(error < 0x1p-8, error, 0x1p-8);
+  // Three terms of the series for (1 - error)^(-1/2).
+  return Fma(estimate * error, Fma(error, 0.375, 0.5), estimate);
 }
 
 // |x| = 2^(3 n) m. An estimate of m^(-1/3) gives a root, and Newton's step rounds that.

@@ -61,6 +61,8 @@ Real Fma(Real x, Real y, Real z);
 Real ExactFma(Real x, Real y, Real z);
 Real Abs(Real x);
 Real Sqrt(Real x);
+// For f32: 1 / sqrt(x) to 11 bits, which may differ between types of CPU.
+Real RoughRsqrt(Real x);
 Real Floor(Real x);
 Real Round(Real x);
 Real CopySign(Real size, Real sign);
