@@ -165,6 +165,43 @@ def test_no_worse_than_xla(name, dtype):
     assert largest_error(ours, exact) <= 1.05 * largest_error(theirs, exact)
 
 
+# name: (reference, the range of each argument)
+BUILT_FROM_OTHERS = {
+    "igamma": (lambda a, x: mpmath.gammainc(a, 0, x, regularized=True), [(0.1, 20), (0, 30)]),
+    "igammac": (lambda a, x: mpmath.gammainc(a, x, regularized=True), [(0.1, 20), (0, 30)]),
+    "betainc": (
+        lambda a, b, x: mpmath.betainc(a, b, 0, x, regularized=True),
+        [(0.1, 20), (0.1, 20), (0, 1)],
+    ),
+    "polygamma": (lambda m, x: mpmath.psi(int(m), x), [(2, 2), (0.1, 20)]),
+    "zeta": (mpmath.zeta, [(1.5, 8), (0.1, 20)]),
+    "sinpi": (mpmath.sinpi, [(-9, 9)]),
+    "cospi": (mpmath.cospi, [(-9, 9)]),
+    "tanpi": (lambda x: mpmath.sinpi(x) / mpmath.cospi(x), [(-9, 9)]),
+    "asinpi": (lambda x: mpmath.asin(x) / mpmath.pi, [(-1, 1)]),
+    "acospi": (lambda x: mpmath.acos(x) / mpmath.pi, [(-1, 1)]),
+    "atanpi": (lambda x: mpmath.atan(x) / mpmath.pi, [(-9, 9)]),
+    "atan2pi": (lambda y, x: mpmath.atan2(y, x) / mpmath.pi, [(-9, 9), (-9, 9)]),
+    "exp2m1": (lambda x: mpmath.powm1(2, x), [(-9, 9)]),
+    "log2p1": (lambda x: mpmath.log1p(x) / mpmath.ln2, [(-1, 9)]),
+}
+
+
+@pytest.mark.skipif(not IS_NEWEST, reason="the XLA:CPU of an older JAX is no standard")
+@pytest.mark.parametrize("name", BUILT_FROM_OTHERS)
+def test_functions_that_jax_builds_are_as_near_as_on_xla(name):
+    reference, ranges = BUILT_FROM_OTHERS[name]
+    rng = np.random.default_rng(0)
+    args = [np.float32(rng.uniform(*ends, 100)) for ends in ranges]
+    with mpmath.workprec(80):
+        points = np.float64(args).T
+        exact = np.longdouble([str(reference(*map(mpmath.mpf, point))) for point in points])
+    for dtype in np.float32, np.float64:
+        fn, typed = getattr(lax, name), [dtype(x) for x in args]
+        ours, theirs = (run(fn, *typed, platform=p) for p in ("tilecpu", "cpu"))
+        assert largest_error(ours, exact) <= 1.25 * largest_error(theirs, exact)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
 @pytest.mark.parametrize("name", UNARY)
 def test_narrow_floats_are_rounded_once(name, dtype):
@@ -176,11 +213,11 @@ def test_narrow_floats_are_rounded_once(name, dtype):
 @both_types
 @pytest.mark.parametrize("lanes", [1, 3, 13])
 def test_a_result_does_not_depend_on_the_other_lanes(dtype, lanes):
-    """These are the functions that branch, call, or work on whole registers."""
+    """Nor on their number. These functions branch, call, or work on whole registers."""
 
     def fn(x):
         functions = lax.rsqrt, lax.tan, lax.erf_inv, lax.lgamma, lax.digamma, lax.bessel_i1e
-        return jnp.stack([function(x) for function in functions], 1)
+        return jnp.stack([*(function(x) for function in functions), x**1.7, 1.3**x], 1)
 
     x = np.resize([0.3, -2.457, 1e12, 0.9999, -0.504, 7, 0, -0.25, 40], 13 * 3 * 3).astype(dtype)
     in_rows = run(lambda rows: lax.map(fn, rows), x.reshape(-1, lanes))

@@ -35,8 +35,6 @@ Mask IsWhole(Real x) { return Equal(Floor(x), x); }
 }  // namespace
 
 Real Pow(Real x, Real y) {
-  // The C library's tables give one result sooner.
-  if (x.lanes() == 1) return CallOnEachLane("pow", {x, y});
   const Real size = Abs(x);
   Real power = x.is_f32() ? PowerInF64(size, y) : PowerInPairs(size, y);
   power = Select(Equal(size, 1), 1, power);
