@@ -1,4 +1,4 @@
-"""Lowers the math functions that would reach us spelled out in arithmetic to single ops.
+"""Lowers the math functions that would reach us spelled out in arithmetic, most to single ops.
 
 The others are ops of StableHLO, or composites that keep their names.
 """
@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.interpreters import mlir
+from jaxlib.mlir import ir
 
 from tilerun import _jax_internals
 
@@ -34,6 +35,9 @@ def install(platform: str) -> None:
         target = f"tilerun.elementwise.{_COMPLEX_OPS.get(name, name)}"
         _jax_internals.allow_export(target)
         mlir.register_lowering(primitive, functools.partial(_lower, primitive, target), platform)
+    for name in ("sinpi", "cospi", "tanpi"):
+        if primitive := getattr(lax, f"{name}_p", None):
+            mlir.register_lowering(primitive, functools.partial(_lower_fused, primitive), platform)
 
 
 def _lower(primitive: Any, target: str, context: Any, operand: Any, **params: Any) -> Any:
@@ -44,3 +48,27 @@ def _lower(primitive: Any, target: str, context: Any, operand: Any, **params: An
     attributes = {} if accuracy is None else {"result_accuracy": accuracy}
     lower = jax.ffi.ffi_lowering(target, api_version=2, extra_attributes=attributes)
     return lower(context, operand)
+
+
+def _lower_fused(primitive: Any, context: Any, operand: Any) -> Any:
+    """JAX's formula ends in ``pi * r + r * rest``, and counts on a compiler to fuse the first term.
+
+    Ours fuses nothing where two products meet, so that equal ones cancel. This asks for it.
+    """
+    block = ir.InsertionPoint.current.block
+    first = len(block.operations)
+    results = _jax_internals.common_lowering(primitive)(context, operand)
+    if context.is_forward_compat():  # An old reader has no fma.
+        return results
+    ops: list[Any] = list(block.operations)
+    for op in ops[first:]:
+        if op.name == "stablehlo.add" and all(map(_is_product, op.operands)):
+            terms = [*op.lhs.owner.operands, op.rhs]
+            before = ir.InsertionPoint(op)
+            fused = ir.Operation.create("stablehlo.fma", [op.result.type], terms, ip=before)
+            op.result.replace_all_uses_with(fused.result)
+    return results
+
+
+def _is_product(value: Any) -> bool:
+    return isinstance(value, ir.OpResult) and value.owner.name == "stablehlo.multiply"
