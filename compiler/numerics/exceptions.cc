@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_map.h"
+#include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
 
 namespace tilerun::numerics {
@@ -88,6 +90,16 @@ Value* MadeInfinity(Builder& b, const Op& op) {
     if (IsFloatOrComplex(operand)) made = b.Binary(Opcode::kAnd, made, IsFinite(b, operand));
   }
   return made;
+}
+
+// A scalar: whether any of the floats among these is a NaN or an infinity.
+Value* HoldSpecial(Builder& b, const ir::Values& arrays) {
+  Value* any = b.Splat({ElementType::kPred, {}}, 0);
+  for (Value* x : arrays) {
+    if (!IsFloatOrComplex(x)) continue;
+    any = b.Binary(Opcode::kOr, any, OrInto(b, b.Unary(Opcode::kNot, IsFinite(b, x)), {}));
+  }
+  return any;
 }
 
 bool ConvertMayRound(ElementType from, ElementType to) {
@@ -190,6 +202,34 @@ Value* DividedByZero(Builder& b, const Op& op) {
 Value* Overflowed(Builder& b, const Op& op) {
   Value* infinite = MadeInfinity(b, op);
   return HasPole(op.opcode) ? AndNot(b, infinite, IsAtPole(b, op)) : infinite;
+}
+
+Value* FollowsOverflow(Builder& b, std::span<const Op* const> ops) {
+  absl::flat_hash_map<const Op*, Value*> marks;
+  for (const Op* op : ops) {
+    const Dims dims = ir::IsElementwise(op->opcode) ? op->shape().dims : Dims();
+    Value* none = b.Splat({ElementType::kPred, dims}, 0);
+    const auto mark_of = [&](const Value* operand) {
+      const auto found = marks.find(operand->producer);
+      return found == marks.end() ? none : OrInto(b, found->second, dims);
+    };
+    Value* mark = none;
+    if (MayRound(*op)) {
+      mark = Overflowed(b, *op);
+    } else if (IsBulkArithmetic(*op) || ir::IsLoopOrCase(op->opcode)) {
+      Value* made_special = HoldSpecial(b, ir::ResultsOf(*op));
+      mark = AndNot(b, made_special, HoldSpecial(b, op->operands));
+    }
+    if (op->opcode == Opcode::kSelect) {
+      Value* on_true = mark_of(op->operands[1]);
+      mark = b.Select(op->operands[0], on_true, mark_of(op->operands[2]));
+    } else {
+      for (const Value* operand : op->operands)
+        mark = b.Binary(Opcode::kOr, mark, mark_of(operand));
+    }
+    marks[op] = mark;
+  }
+  return marks.at(ops.back());
 }
 
 Value* OrInto(Builder& b, Value* x, const Dims& dims) {

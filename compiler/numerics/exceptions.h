@@ -1,6 +1,8 @@
 // Which ops can raise IEEE 754's exceptions, and IR that finds the elements where they did.
 #pragma once
 
+#include <span>
+
 #include "compiler/ir/builder.h"
 #include "compiler/ir/ir.h"
 
@@ -28,6 +30,10 @@ ir::Value* InF32(ir::Builder& b, const ir::Op& op);
 ir::Value* WasInvalid(ir::Builder& b, const ir::Op& op);
 ir::Value* DividedByZero(ir::Builder& b, const ir::Op& op);  // Only if it HasPole.
 ir::Value* Overflowed(ir::Builder& b, const ir::Op& op);
+
+// Where the result of the last op, which is elementwise, comes of an overflow in any of `ops`. They
+// are in the order of their block.
+ir::Value* FollowsOverflow(ir::Builder& b, std::span<const ir::Op* const> ops);
 
 // Preds or integers as they are if they have `dims`, and else the `or` of them all in each element.
 ir::Value* OrInto(ir::Builder& b, ir::Value* x, const Dims& dims);

@@ -1,11 +1,15 @@
 #include "compiler/numerics/library_functions.h"
 
 #include <algorithm>
+#include <cmath>
+#include <complex>
 #include <ranges>
 #include <tuple>
 
 #include "absl/container/flat_hash_set.h"
+#include "compiler/eval/convert.h"
 #include "compiler/ir/control_flow.h"
+#include "compiler/ir/dims.h"
 #include "compiler/numerics/exceptions.h"
 
 namespace tilerun::numerics {
@@ -21,6 +25,27 @@ constexpr size_t kMaxFunctionOps = 4096;
 
 void AddOnce(ir::Values& values, Value* value) {
   if (std::ranges::find(values, value) == values.end()) values.push_back(value);
+}
+
+// The scalar constant that fills `value`, if one does.
+const Op* ConstantIn(const Value* value) {
+  const Op* op = value->producer;
+  while (op != nullptr &&
+         (op->opcode == Opcode::kBroadcastInDim || op->opcode == Opcode::kConvert)) {
+    op = op->operands[0]->producer;
+  }
+  return op != nullptr && op->opcode == Opcode::kConstant && op->shape().rank() == 0 ? op : nullptr;
+}
+
+// Also true where a select puts such a constant in, as that of the padding of a shard does.
+bool IsSpecialConstant(const Value* value) {
+  if (const Op* select = ir::ProducerIf(value, Opcode::kSelect)) value = select->operands[2];
+  const Op* op = ConstantIn(value);
+  if (op == nullptr) return false;
+  std::complex<double> number;
+  eval::Convert(op->shape().type, op->literal().data(), ElementType::kC128,
+                reinterpret_cast<std::byte*>(&number), 1);
+  return !std::isfinite(number.real()) || !std::isfinite(number.imag());
 }
 
 }  // namespace
@@ -44,6 +69,7 @@ bool KeepsPositions(const Op& op) {
 }
 
 LibraryCalls::LibraryCalls(const ir::Block& block) {
+  for (const auto& op : block.ops) positions_.emplace(op.get(), positions_.size());
   absl::flat_hash_set<const Value*> seen(block.results.begin(), block.results.end());  // By users.
   for (const auto& op : std::views::reverse(block.ops)) {
     Fate fate = std::move(fates_[op.get()]);
@@ -83,8 +109,7 @@ LibraryCalls::Function LibraryCalls::Behind(const Op& op) const {
   const auto add_operands_of = [&](const Op& user) {
     for (Value* operand : user.operands) {
       const Op* producer = operand->producer;
-      if (producer && producer->opcode == Opcode::kConstant && operand->shape.dims.empty())
-        continue;
+      if (ConstantIn(operand) != nullptr) continue;
       if (producer && fates_.contains(producer) && ComeFromOneCall(*producer, op) &&
           (known.contains(producer) || known.size() < kMaxFunctionOps)) {
         if (known.insert(producer).second) function.ops.push_back(producer);
@@ -96,7 +121,24 @@ LibraryCalls::Function LibraryCalls::Behind(const Op& op) const {
   add_operands_of(op);
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
   for (size_t i = 0; i < function.ops.size(); ++i) add_operands_of(*function.ops[i]);
+  std::ranges::sort(function.ops, [&](const Op* x, const Op* y) { return Precedes(*x, *y); });
   return function;
+}
+
+bool IsFunctionByCases(const Op& last, const LibraryCalls::Function& function) {
+  if (!ir::IsElementwise(last.opcode) || !IsFloatOrComplex(last.result())) return false;
+  bool selects = false;
+  bool computes = false;  // Unlike a plain `where`, of the user's own values.
+  for (const Op* op : ir::Join(function.ops, {&last})) {
+    // A function of whole arrays selects constants for what the user masks out or asks to fill.
+    const bool mixes = op->opcode == Opcode::kGather || op->opcode == Opcode::kReduce;
+    if (mixes && IsFloatOrComplex(op->result())) return false;
+    selects = selects || op->opcode == Opcode::kSelect;
+    if (!MayRound(*op) || op->opcode == Opcode::kConvert) continue;
+    if (std::ranges::any_of(op->operands, IsSpecialConstant)) return false;
+    computes = true;
+  }
+  return selects && computes;
 }
 
 }  // namespace tilerun::numerics

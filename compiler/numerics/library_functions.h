@@ -27,7 +27,7 @@ class LibraryCalls {
 
   // The part of a call that computes one op's operands.
   struct Function {
-    std::vector<const ir::Op*> ops;  // Without the op itself.
+    std::vector<const ir::Op*> ops;  // In their order, and without the op itself.
     ir::Values inputs;               // The floats that come from outside, but for scalar constants.
   };
 
@@ -38,8 +38,17 @@ class LibraryCalls {
 
   Function Behind(const ir::Op& op) const;
 
+  bool Precedes(const ir::Op& x, const ir::Op& y) const {
+    return positions_.at(&x) < positions_.at(&y);
+  }
+
  private:
+  absl::flat_hash_map<const ir::Op*, size_t> positions_;
   absl::flat_hash_map<const ir::Op*, Fate> fates_;
 };
+
+// Whether `last` ends a function of single elements that selects among cases, and was not given a
+// NaN or an infinity as a constant.
+bool IsFunctionByCases(const ir::Op& last, const LibraryCalls::Function& function);
 
 }  // namespace tilerun::numerics

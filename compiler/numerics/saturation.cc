@@ -1,4 +1,7 @@
-#include "compiler/ir/control_flow.h"
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/ir/dims.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/numerics/exceptions.h"
 #include "compiler/numerics/library_functions.h"
@@ -11,35 +14,51 @@ using ir::Builder;
 using ir::Op;
 using ir::Opcode;
 using ir::Value;
+using enum ElementType;
 
-// A scalar: whether any of the floats among these is a NaN or an infinity.
-Value* HoldSpecial(Builder& b, const ir::Values& arrays) {
-  Value* any = b.Splat({ElementType::kPred, {}}, 0);
-  for (Value* x : arrays) {
-    if (!IsFloatOrComplex(x)) continue;
-    any = b.Binary(Opcode::kOr, any, OrInto(b, b.Unary(Opcode::kNot, IsFinite(b, x)), {}));
-  }
-  return any;
+constexpr double kLeastOverflow = 65520;
+
+// Within a function of single elements, a value too large for f16 goes on in f32. Clamped, it would
+// give a wrong result that is finite.
+void CarryOverflowsInF32(ir::Block& block) {
+  const LibraryCalls calls(block);
+  absl::flat_hash_map<const Value*, Value*> unclamped;
+  ir::RewriteBlock(block, [&](Op& op, Builder& b) -> ir::Replacement {
+    if (!ir::IsElementwise(op.opcode)) return {};
+    const LibraryCalls::Fate* fate = calls.FateOf(op);
+    const bool is_f16 = op.shape().type == kF16;
+    const bool goes_on = is_f16 && fate != nullptr && fate->keeps_positions;
+    const auto is_carried = [&](const Value* x) { return unclamped.contains(x); };
+    if (!(goes_on && MayRound(op)) && std::ranges::none_of(op.operands, is_carried)) return {};
+
+    ir::Values operands = op.operands;
+    for (Value*& x : operands) {
+      if (x->shape.type == kF16) x = is_carried(x) ? unclamped.at(x) : b.Convert(x, kF32);
+    }
+    const Shape shape = is_f16 ? op.shape().WithType(kF32) : op.shape();
+    Value* wide = b.CreateOne(op.opcode, operands, shape, op.attributes);
+    Value* result = b.Convert(wide, op.shape().type);
+    if (goes_on) {
+      Value* fits = b.Compare(ir::Direction::kLt, b.Unary(Opcode::kAbs, wide),
+                              b.Splat(shape, kLeastOverflow));
+      unclamped[result] = b.Select(fits, b.Convert(result, kF32), wide);
+    }
+    return ir::ReplaceWith(result);
+  });
 }
 
-// A function that JAX computes in f32 may overflow that type too, before `narrowing` ends it.
+// A function in f32 may overflow that type too, before `narrowing` ends it.
 Value* OverflowedEarlier(Builder& b, const Op& narrowing, const LibraryCalls::Function& function) {
   Value* result = narrowing.result();
-  Value* overflowed = b.Splat(result->shape.WithType(ElementType::kPred), 0);
-  for (const Op* op : function.ops) {
-    Value* here = nullptr;
-    if (MayRound(*op)) {
-      here = Overflowed(b, *op);
-    } else if (IsBulkArithmetic(*op) || ir::IsLoopOrCase(op->opcode)) {
-      Value* was_finite = b.Unary(Opcode::kNot, HoldSpecial(b, op->operands));
-      here = b.Binary(Opcode::kAnd, was_finite, HoldSpecial(b, ir::ResultsOf(*op)));
-    }
-    if (here == nullptr) continue;
-    overflowed = b.Binary(Opcode::kOr, overflowed, OrInto(b, here, result->shape.dims));
+  Value* excused = b.Binary(Opcode::kOr, IsFinite(b, result), IsNan(b, result));
+  for (Value* input : function.inputs) {
+    // Those of the call itself were rounded to f16 on the way.
+    if (input->producer != nullptr && ComeFromOneCall(*input->producer, narrowing)) continue;
+    Value* is_special = b.Unary(Opcode::kNot, IsFinite(b, input));
+    excused = b.Binary(Opcode::kOr, excused, OrInto(b, is_special, result->shape.dims));
   }
-  Value* is_infinite =
-      b.Unary(Opcode::kNot, b.Binary(Opcode::kOr, IsFinite(b, result), IsNan(b, result)));
-  return b.Binary(Opcode::kAnd, overflowed, is_infinite);
+  Value* follows = FollowsOverflow(b, ir::Join(function.ops, {&narrowing}));
+  return b.Binary(Opcode::kAnd, follows, b.Unary(Opcode::kNot, excused));
 }
 
 Value* Saturate(Builder& b, const Op& op, const LibraryCalls::Function& function) {
@@ -49,20 +68,21 @@ Value* Saturate(Builder& b, const Op& op, const LibraryCalls::Function& function
     overflowed = b.Binary(Opcode::kOr, overflowed, OverflowedEarlier(b, copy, function));
   }
   // The bits of an infinity follow those of the largest number with its sign.
-  Value* bits = b.Bitcast(copy.result(), ElementType::kU16);
-  bits = b.Binary(Opcode::kSubtract, bits, b.Convert(overflowed, ElementType::kU16));
-  return b.Bitcast(bits, ElementType::kF16);
+  Value* bits = b.Bitcast(copy.result(), kU16);
+  return b.Bitcast(b.Binary(Opcode::kSubtract, bits, b.Convert(overflowed, kU16)), kF16);
 }
 
 }  // namespace
 
 void SaturateF16(ir::Block& block) {
+  CarryOverflowsInF32(block);
   const LibraryCalls calls(block);
   ir::RewriteBlock(block, [&](Op& op, Builder& b) -> ir::Replacement {
     for (ir::Block& region : op.regions) SaturateF16(region);
-    if (!MayRound(op) || op.shape().type != ElementType::kF16) return {};
-    const bool narrows = op.opcode == Opcode::kConvert;
-    return ir::ReplaceWith(Saturate(b, op, narrows ? calls.Behind(op) : LibraryCalls::Function()));
+    if (!MayRound(op) || op.shape().type != kF16) return {};
+    const bool ends_function = op.opcode == Opcode::kConvert && calls.FateOf(op) == nullptr;
+    return ir::ReplaceWith(
+        Saturate(b, op, ends_function ? calls.Behind(op) : LibraryCalls::Function()));
   });
 }
 

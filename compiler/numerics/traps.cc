@@ -58,8 +58,8 @@ Value* Raise(Builder& b, Value* flags, Value* condition, int more) {
   return b.Binary(Opcode::kOr, flags, FlagsWhere(b, condition, more));
 }
 
-Value* Lower(Builder& b, Value* flags, Value* condition, int cleared) {
-  return b.Binary(Opcode::kAnd, flags, b.Unary(Opcode::kNot, FlagsWhere(b, condition, cleared)));
+Value* Without(Builder& b, Value* flags, Value* cleared) {
+  return b.Binary(Opcode::kAnd, flags, b.Unary(Opcode::kNot, cleared));
 }
 
 // The flags that these values would bear out: by element if they have `dims`, and else as a whole.
@@ -91,7 +91,7 @@ Value* BulkFlags(Builder& b, const Op& op) {
     before->producer->regions.push_back(ir::BinaryRegion(Opcode::kOr, kFlagsType));
   }
   Value* after = FlagsShownBy(b, ir::ResultsOf(op), {});
-  Value* made = b.Binary(Opcode::kAnd, after, b.Unary(Opcode::kNot, before));
+  Value* made = Without(b, after, before);
   // A NaN from a sum means that terms overflowed both ways, but from a matrix routine that there
   // is no solution.
   const bool is_routine = op.opcode == Opcode::kCholesky || op.opcode == Opcode::kCustomCall;
@@ -121,7 +121,6 @@ class TrapInserter {
 
   Value* Run() {
     std::vector<std::unique_ptr<Op>> ops = std::exchange(block_.ops, {});
-    for (const auto& op : ops) positions_.emplace(op.get(), positions_.size());
     if (collects_) collected_ = NoFlags(b_);
     for (std::unique_ptr<Op>& owned : ops) {
       Op& op = *owned;
@@ -129,10 +128,10 @@ class TrapInserter {
       Value* loop_flags = ir::IsLoopOrCase(op.opcode) ? InsertIntoRegions(op) : nullptr;
       block_.ops.push_back(std::move(owned));
       if (loop_flags != nullptr || MayRound(op) || IsBulkArithmetic(op)) Schedule(op, loop_flags);
+      if (calls_.FateOf(op) == nullptr) CheckSpecialCases(op);
       if (const auto ready = waiting_.extract(&op)) {
         for (const Check& check : ready.mapped()) Insert(check);
       }
-      if (calls_.FateOf(op) == nullptr) CheckSpecialCases(op);
     }
     return collected_;
   }
@@ -175,7 +174,7 @@ class TrapInserter {
     }
     const Op* last = &op;
     for (const Value* outcome : fate != nullptr ? fate->outcomes : ir::Values()) {
-      if (positions_.at(outcome->producer) > positions_.at(last)) last = outcome->producer;
+      if (calls_.Precedes(*last, *outcome->producer)) last = outcome->producer;
     }
     waiting_[last].push_back({&op, loop_flags, fate});
   }
@@ -190,47 +189,57 @@ class TrapInserter {
     b_.set_location(op.location);
     if (flags == nullptr)
       flags = MayRound(op) ? ElementwiseFlags(b_, op, traps_) : BulkFlags(b_, op);
-    if (op.opcode == Opcode::kLog) flags = ExcuseGivenInfinities(op, flags);
+    if (op.opcode == Opcode::kLog || (check.excuse == nullptr && MayRound(op))) {
+      flags = Without(b_, flags, FlagsGivenTo(op, op.shape().dims));
+    }
     if (check.excuse != nullptr) {
       if (!check.excuse->keeps_positions) flags = OrInto(b_, flags, {});
-      Value* shown = FlagsShownBy(b_, check.excuse->outcomes, flags->shape.dims);
-      flags = b_.Binary(Opcode::kAnd, flags, shown);
+      Value* earned = NoFlags(b_, flags->shape.dims);
+      for (Value* outcome : check.excuse->outcomes) {
+        earned =
+            b_.Binary(Opcode::kOr, earned, OrInto(b_, FlagsEarnedBy(outcome), flags->shape.dims));
+      }
+      flags = b_.Binary(Opcode::kAnd, flags, earned);
     }
     Report(flags, Describe(op));
   }
 
-  // logsumexp turns the infinities that it is given into zeros, and those back into an infinity.
-  Value* ExcuseGivenInfinities(const Op& log, Value* flags) {
-    const LibraryCalls::Function function = calls_.Behind(log);
-    if (function.ops.empty()) return flags;
-    Value* given = FlagsShownBy(b_, function.inputs, flags->shape.dims);
-    Value* is_given = b_.Compare(ir::Direction::kNe, given, NoFlags(b_, flags->shape.dims));
-    return Lower(b_, flags, is_given, kDivideByZero);
+  // The flags that an infinity among the inputs of the function behind `op` would explain.
+  Value* FlagsGivenTo(const Op& op, const Dims& dims) {
+    const LibraryCalls::Function function = calls_.Behind(op);
+    // logsumexp turns such infinities into zeros, and those back into an infinity.
+    const bool excuses =
+        op.opcode == Opcode::kLog ||
+        std::ranges::all_of(function.ops, [](const Op* each) { return KeepsPositions(*each); });
+    if (function.ops.empty() || !excuses) return NoFlags(b_, dims);
+    Value* infinite = b_.IntegerSplat({kFlagsType, dims}, kDivideByZero | kOverflow);
+    return b_.Binary(Opcode::kAnd, FlagsShownBy(b_, function.inputs, dims), infinite);
+  }
+
+  // For each element of a value that leaves its call, the flags that the call may have earned.
+  Value* FlagsEarnedBy(Value* outcome) {
+    Value*& earned = earned_[outcome];
+    const Dims& dims = outcome->shape.dims;
+    if (earned == nullptr) {
+      Value* shown = FlagsShownBy(b_, {outcome}, dims);
+      earned = Without(b_, shown, FlagsGivenTo(*outcome->producer, dims));
+    }
+    return earned;
   }
 
   // At a pole or outside its domain, a function may select a constant, and so raise nothing itself.
   void CheckSpecialCases(const Op& last) {
-    const Op* select = &last;
-    if (last.opcode == Opcode::kConvert) select = last.operands[0]->producer;
-    if (select == nullptr || select->opcode != Opcode::kSelect ||
-        (select != &last && calls_.FateOf(*select) == nullptr) ||
-        !IsFloatOrComplex(last.result()) || !IsFloatOrComplex(select->result())) {
-      return;
-    }
-    const LibraryCalls::Function function = calls_.Behind(*select);
-    ir::Values causes = function.inputs;
-    for (const Op* op : function.ops) {
-      // A function of whole arrays selects constants for what the user masks out or asks to fill.
-      if (op->opcode == Opcode::kGather || op->opcode == Opcode::kReduce) return;
-      if (MayRound(*op) && op->opcode != Opcode::kConvert) causes.push_back(op->result());
-    }
-    if (causes.size() == function.inputs.size()) return;  // A plain `where`, of the user's values.
+    if (!traps_.trap_invalid() && !traps_.trap_divide_by_zero()) return;
+    const LibraryCalls::Function function = calls_.Behind(last);
+    if (!IsFunctionByCases(last, function)) return;
     b_.set_location(last.location);
-    Value* result = select->result();
+    Value* result = last.result();
+    const Dims& dims = result->shape.dims;
     Value* flags = FlagsWhere(b_, b_.Unary(Opcode::kNot, IsFinite(b_, result)), kDivideByZero);
     flags = b_.Select(IsNan(b_, result), b_.IntegerSplat(flags->shape, kInvalid), flags);
-    Value* explained = FlagsShownBy(b_, causes, result->shape.dims);
-    Report(b_.Binary(Opcode::kAnd, flags, b_.Unary(Opcode::kNot, explained)),
+    flags = Without(b_, flags, FlagsShownBy(b_, function.inputs, dims));
+    Value* overflowed = FollowsOverflow(b_, ir::Join(function.ops, {&last}));
+    Report(b_.Select(overflowed, NoFlags(b_, dims), flags),
            "a function of " + last.shape().ToString());
   }
 
@@ -256,7 +265,7 @@ class TrapInserter {
   const LibraryCalls calls_;
   const bool collects_;
   Value* collected_ = nullptr;
-  absl::flat_hash_map<const Op*, size_t> positions_;
+  absl::flat_hash_map<const Value*, Value*> earned_;
   absl::flat_hash_map<const Op*, std::vector<Check>> waiting_;  // By the op that they must follow.
 };
 
