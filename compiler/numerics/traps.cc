@@ -2,6 +2,7 @@
 // library function, an exception counts only if it shows in what the call returns.
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <string>
 #include <utility>
@@ -82,6 +83,44 @@ Value* ElementwiseFlags(Builder& b, const Op& op, const Traps& traps) {
   return traps.trap_overflow() ? Raise(b, flags, Overflowed(b, op), kOverflow) : flags;
 }
 
+// Runs the op again on zeros, with NaNs in place of what it was given, to see which elements of the
+// result those reach. `values` are its operands and then its result.
+Value* FlagsBeyondReach(Builder& b, const Op& op, ir::Values values) {
+  Value* result = values.back();
+  values.pop_back();
+  const auto reach = [&](bool of_infinities) {
+    ir::Values marked = values;
+    for (Value*& x : marked) {
+      if (!IsFloatOrComplex(x)) continue;
+      Value* is_marked = of_infinities ? b.Unary(Opcode::kNot, IsFinite(b, x)) : IsNan(b, x);
+      Value* nan = b.Splat(x->shape, NAN);
+      x = b.Select(is_marked, nan, b.Splat(x->shape, 0));
+    }
+    return IsNan(b, b.Clone(op, marked)->result());
+  };
+  Value* given = FlagsWhere(b, reach(false), kInvalid);
+  given = Raise(b, given, reach(true), kOverflow);
+  return OrInto(b, Without(b, FlagsShownBy(b, {result}, result->shape.dims), given), {});
+}
+
+// `whole` unless `is_in_doubt`. The closer look takes twice the work of the op, so it is a branch.
+Value* LookCloser(Builder& b, const Op& op, Value* whole, Value* is_in_doubt) {
+  const ir::Values values = ir::Join(op.operands, {op.result()});
+  Op* choice =
+      b.Create(Opcode::kCase, ir::Join({b.Convert(is_in_doubt, kFlagsType), whole}, values),
+               {&whole->shape, 1});
+  choice->regions.resize(2);
+  ir::Values arguments;
+  for (ir::Block& branch : choice->regions) {
+    branch.results = {branch.AddArgument(whole->shape)};
+    arguments.clear();
+    for (const Value* value : values) arguments.push_back(branch.AddArgument(value->shape));
+  }
+  Builder closer(choice->regions[1], op.location);
+  choice->regions[1].results = {FlagsBeyondReach(closer, op, arguments)};
+  return choice->result();
+}
+
 Value* BulkFlags(Builder& b, const Op& op) {
   Value* before = FlagsShownBy(b, op.operands, {});
   if (ir::IsCollective(op.opcode)) {
@@ -95,6 +134,11 @@ Value* BulkFlags(Builder& b, const Op& op) {
   // A NaN from a sum means that terms overflowed both ways, but from a matrix routine that there
   // is no solution.
   const bool is_routine = op.opcode == Opcode::kCholesky || op.opcode == Opcode::kCustomCall;
+  if (!is_routine && op.opcode != Opcode::kTriangularSolve && !ir::IsCollective(op.opcode) &&
+      op.results.size() == 1 && op.shape().element_count() > 1) {
+    Value* both = b.Binary(Opcode::kAnd, before, after);
+    made = LookCloser(b, op, made, b.Compare(ir::Direction::kNe, both, NoFlags(b)));
+  }
   return b.Binary(Opcode::kAnd, made,
                   b.IntegerSplat(made->shape, is_routine ? kInvalid : kInvalid | kOverflow));
 }

@@ -76,6 +76,24 @@ def test_nans_and_infinities_that_were_given_pass():
         jax.tree.map(np.testing.assert_array_equal, jit(function, *TRAPS)(x), function(x))
 
 
+@pytest.mark.parametrize(
+    "total",
+    [
+        lambda x: x.sum(1),
+        lambda x: x @ jnp.ones(2),
+        lambda x: x.cumsum(1),
+        lambda x: x[:, 0].at[jnp.arange(2)].add(x[:, 1]),
+    ],
+)
+def test_what_one_sum_was_given_excuses_no_other(total):
+    function = jit(total, *TRAPS)
+    function(f32([[np.nan, 1], [np.inf, 1]])).block_until_ready()
+    with raises("trap_invalid"):
+        function(f32([[np.nan, 1], [np.inf, -np.inf]])).block_until_ready()
+    with raises("trap_overflow"):
+        function(f32([[np.inf, 1], [3e38, 3e38]])).block_until_ready()
+
+
 def test_a_masked_softmax_and_its_gradient_do_not_trap():
     def loss(x):
         return jax.nn.softmax(jnp.where(jnp.tri(8) > 0, x @ x.T, -jnp.inf))[:, 0].sum()
