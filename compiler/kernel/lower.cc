@@ -26,7 +26,7 @@ constexpr int kMaxSplitRounds = 8;
 // windows. Each strip reads all the starts again, and pulls its part of the operand to its core.
 int64_t StripCount(const WindowMap& map, const Shape& updates) {
   constexpr ir::Threshold<int64_t> kLeastBytes(256 << 10);
-  constexpr ir::Threshold<int64_t> kLineBytes(64, /*least=*/8);
+  constexpr ir::Threshold<int64_t> kLineBytes(64, /*least=*/16);  // Holds whole elements.
   constexpr int64_t kMostStrips = 4;
   if (updates.byte_size() < kLeastBytes ||
       updates.element_count() / kMostStrips < Product(map.operand_dims) ||
