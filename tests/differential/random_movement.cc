@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "tests/differential/random_ops.h"
 
@@ -188,6 +189,18 @@ void AddDynamicSlice(Scope& s) {
   s.Keep(s.b.CreateOne(kDynamicSlice, ir::Join({x}, AnyStarts(s, x->shape.dims, window)),
                        x->shape.WithDims(window), {{Attr::kSliceSizes, window}}),
          s.Bound(x));
+}
+
+void AddColumn(Scope& s) {
+  const ElementType type = s.random.Percent(40) ? ElementType::kC64 : s.NumberType();
+  Value* x = s.Like({type, s.AnyDims(s.random.Between(2, 3), s.max_elements())});
+  Dims window = x->shape.dims;
+  if (std::exchange(window.back(), 1) == 0) return;
+  Value* column = s.b.CreateOne(kDynamicSlice, ir::Join({x}, AnyStarts(s, x->shape.dims, window)),
+                                x->shape.WithDims(window), {{Attr::kSliceSizes, window}});
+  window.pop_back();
+  column = s.b.Reshape(column, window);
+  s.Keep(s.b.Binary(kAdd, column, column), 2 * s.Bound(x));
 }
 
 Value* UpdateSlice(Scope& s, Value* x) {

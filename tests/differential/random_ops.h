@@ -16,6 +16,8 @@ ir::Value* ApproximateValue(Scope& s);
 // random_movement.cc
 void AddMovement(Scope& s);
 void AddDynamicSlice(Scope& s);
+// x[..., i] + x[..., i], as JAX writes it.
+void AddColumn(Scope& s);
 ir::Value* UpdateSlice(Scope& s, ir::Value* x);
 void AddGather(Scope& s);
 ir::Value* ScatterInto(Scope& s, ir::Value* x);

@@ -154,6 +154,7 @@ void AddAnyOp(Scope& s) {
       {4, AddDot},
       {3, AddLayer},
       {3, AddDynamicSlice},
+      {2, AddColumn},
       {3, [](Scope& scope) { UpdateSlice(scope, scope.AnyArray()); }},
       {3, AddGather},
       {3, [](Scope& scope) { ScatterInto(scope, scope.AnyArray()); }},
