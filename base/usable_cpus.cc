@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <string>
 #include <thread>
 
 #include "base/arithmetic.h"
+#include "base/cgroups.h"
 
 namespace tilerun {
 namespace {
@@ -29,26 +29,15 @@ int64_t ApplyQuota(int64_t cpus, std::istream& quota_file, std::istream& period_
   return quota > 0 && period > 0 ? std::min(cpus, CeilDiv(quota, period)) : cpus;
 }
 
-// This process's place in the cgroup v2 tree, relative to its root.
-std::filesystem::path OwnCgroup() {
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (line.starts_with("0::/")) return line.substr(4);
-  }
-  return {};
-}
-
 }  // namespace
 
 int UsableCpuCount() {
-  const std::filesystem::path root = "/sys/fs/cgroup";
-  std::ifstream v1_quota(root / "cpu/cpu.cfs_quota_us");
-  std::ifstream v1_period(root / "cpu/cpu.cfs_period_us");
-  int64_t cpus = ApplyQuota(AffinityCount(), v1_quota, v1_period);
-  for (std::filesystem::path group = OwnCgroup();; group = group.parent_path()) {
-    std::ifstream limit(root / group / "cpu.max");
-    cpus = ApplyQuota(cpus, limit, limit);
-    if (group.empty()) break;
+  int64_t cpus = AffinityCount();
+  for (const std::filesystem::path& group : OwnCgroups("cpu")) {
+    std::ifstream v1_quota(group / "cpu.cfs_quota_us");
+    std::ifstream v1_period(group / "cpu.cfs_period_us");
+    std::ifstream limit(group / "cpu.max");
+    cpus = ApplyQuota(ApplyQuota(cpus, v1_quota, v1_period), limit, limit);
   }
   return static_cast<int>(std::max<int64_t>(cpus, 1));
 }

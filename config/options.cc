@@ -227,8 +227,9 @@ void KeepCompiling(Message& message, const std::string& prefix) {
 std::span<const FieldRule> FieldRules() { return kRules; }
 
 absl::StatusOr<Options> LoadOptions(const std::string& environment,
-                                    std::span<const std::string> configured) {
+                                    std::span<const std::string> configured, int device_count) {
   Options options = Defaults();
+  options.set_device_count(device_count);
   FieldOrigins origins;
   if (const std::string trimmed(absl::StripAsciiWhitespace(environment)); IsPath(trimmed)) {
     TILERUN_RETURN_IF_ERROR(

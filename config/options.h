@@ -34,9 +34,10 @@ std::span<const FieldRule> FieldRules();
 
 // `environment` is the value of TILERUN_OPTIONS: proto text, JSON, or the path of a file of either.
 // Each of `configured` is the JSON of one call to tilerun.configure, and replaces the fields that
-// it names. Defaults that are not zero are filled in.
+// it names. Defaults that are not zero are filled in, and `device_count` is that of its field.
 absl::StatusOr<Options> LoadOptions(const std::string& environment,
-                                    std::span<const std::string> configured = {});
+                                    std::span<const std::string> configured = {},
+                                    int device_count = 1);
 
 // Makes the checks of LoadOptions on a message that C++ code has filled in.
 absl::Status Validate(const Options& options);

@@ -117,7 +117,7 @@ def main() -> None:
     rate = args.tokens / (time.perf_counter() - ready)
     print(args.prompt + tokenizer.decode(tokens))
     print(
-        f"\n{jax.default_backend()}: compiled in {ready - start:.2f} s, {rate:.1f} tokens a second"
+        f"\n{jax.devices()[0]}: compiled in {ready - start:.2f} s, {rate:.1f} tokens a second"
     )
 
 

@@ -23,6 +23,7 @@ struct Process {
   std::mutex mutex;  // Guards all below.
   std::string environment;
   std::vector<std::string> configured;
+  int default_device_count = 1;
   std::optional<config::Options> fixed_options;
   std::map<std::string, std::vector<std::weak_ptr<Executor>>> devices;
 
@@ -31,7 +32,7 @@ struct Process {
       const char* value = std::getenv("TILERUN_OPTIONS");
       environment = value == nullptr ? "" : value;
     }
-    return config::LoadOptions(environment, calls);
+    return config::LoadOptions(environment, calls, default_device_count);
   }
 };
 
@@ -59,6 +60,18 @@ absl::Status Configure(const std::string& json) {
                         process.fixed_options->ShortDebugString()));
   }
   return absl::OkStatus();
+}
+
+absl::Status SetDefaultDeviceCount(int count) {
+  Process& process = TheProcess();
+  const std::scoped_lock lock(process.mutex);
+  if (process.fixed_options) return absl::OkStatus();
+  process.default_device_count = count;
+  TILERUN_ASSIGN_OR_RETURN(const config::Options options, process.LoadOptions(process.configured));
+  if (options.device_count() <= config::kMaxDeviceCount) return absl::OkStatus();
+  process.default_device_count = 1;
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "JAX asks for %d CPU devices, and Tilerun has at most %d", count, config::kMaxDeviceCount));
 }
 
 absl::StatusOr<config::Options> CurrentOptions() {

@@ -22,6 +22,9 @@ struct OpenPlatform {
 // any change is FAILED_PRECONDITION. If this fails, nothing has changed.
 absl::Status Configure(const std::string& json);
 
+// Sets the `device_count` of options that name none. It does nothing once a platform is open.
+absl::Status SetDefaultDeviceCount(int count);
+
 // Those of the open platforms, or else those that Open would take now.
 absl::StatusOr<config::Options> CurrentOptions();
 

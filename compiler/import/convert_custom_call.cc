@@ -171,6 +171,10 @@ void WriteAliases(const SourceOp& op, const Values& operands, const std::vector<
     Require(alias.operand >= 0 && alias.operand < std::ssize(operands) && result >= 0 &&
                 result < std::ssize(results) && operands[alias.operand]->shape == results[result],
             "an alias must join an operand and a result of the same shape and layout");
+    for (const proto::FfiCall::Alias& other : call.aliases()) {
+      Require(other.operand() != alias.operand && other.result() != result,
+              "an operand or a result has two aliases");
+    }
     proto::FfiCall::Alias& written = *call.add_aliases();
     written.set_operand(alias.operand);
     written.set_result(result);

@@ -1,8 +1,31 @@
 #include "compiler/plan/in_place.h"
 
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "compiler/ir/ffi_call.pb.h"
+
 namespace tilerun::plan {
 
 using ir::Opcode;
+
+namespace {
+
+std::optional<int> AliasedOperand(const ir::Op& call, int result) {
+  const auto* serialized = std::get_if<std::string>(call.attributes.Find(ir::Attr::kFfiCall));
+  proto::FfiCall description;
+  if (serialized == nullptr || !description.ParseFromString(*serialized)) return std::nullopt;
+  for (const proto::FfiCall::Alias& alias : description.aliases()) {
+    if (std::cmp_equal(alias.result(), result) && alias.operand() < call.operands.size() &&
+        call.operand_shape(alias.operand()) == call.result(result)->shape) {
+      return alias.operand();
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 size_t UpdatedArrayCount(const ir::Op& op) {
   const bool updates = op.opcode == Opcode::kDynamicUpdateSlice || op.opcode == Opcode::kScatter;
@@ -24,6 +47,8 @@ std::optional<int> UpdatedOperand(const ir::Op& op, int result) {
     case Opcode::kScatter:
     case Opcode::kWhile:
       return result;
+    case Opcode::kCustomCall:
+      return AliasedOperand(op, result);
     case Opcode::kFusion: {
       const ir::Value* inner = op.regions[0].results[result];
       const std::optional<int> operand = UpdatedOperand(*inner->producer, inner->index);

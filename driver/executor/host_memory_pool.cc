@@ -20,6 +20,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/aligned_bytes.h"
 #include "base/arithmetic.h"
+#include "base/cgroups.h"
 
 namespace tilerun {
 namespace {
@@ -47,9 +48,10 @@ int64_t HostMemoryLimit() {
     limit = static_cast<int64_t>(info.totalram) * info.mem_unit;
     swap = static_cast<int64_t>(info.totalswap) * info.mem_unit;
   }
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (int64_t bytes = 0; std::ifstream(path) >> bytes) limit = std::min(limit, bytes);
+  for (const std::filesystem::path& group : OwnCgroups("memory")) {
+    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+      if (int64_t bytes = 0; std::ifstream(group / file) >> bytes) limit = std::min(limit, bytes);
+    }
   }
   return limit + swap;
 }

@@ -177,25 +177,70 @@ void BindAsynchrony(XLA_FFI_Api& api) {
   });
 }
 
-XLA_FFI_Api MakeApi() {
-  XLA_FFI_Api api = {.struct_size = XLA_FFI_Api_STRUCT_SIZE,
-                     .api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR,
-                                     XLA_FFI_API_MINOR}};
+// jaxlib ships version 0.6 of the FFI, which has two more functions than our headers.
+static_assert(XLA_FFI_API_MAJOR == 0 && XLA_FFI_API_MINOR == 4, "see cmake/XlaHeaders.cmake");
+constexpr int kMinorVersion = 6;
+
+struct CallArgs {
+  size_t struct_size;
+  XLA_FFI_InternalExtension* extension_start;
+  XLA_FFI_InvokeContext* ctx;
+};
+struct CustomOptionsArgs {
+  CallArgs call;
+  const XLA_FFI_Attrs* options;
+};
+struct LogicalDeviceArgs {
+  CallArgs call;
+  int32_t replica;
+  int32_t partition;
+  int32_t replica_count;
+  int32_t partition_count;
+};
+struct NewestApi {
+  XLA_FFI_Api known;
+  XLA_FFI_Error* (*get_custom_options)(CustomOptionsArgs*);
+  XLA_FFI_Error* (*get_logical_device)(LogicalDeviceArgs*);
+};
+
+void BindNewest(NewestApi& api) {
+  Bind(api.get_custom_options, [](CustomOptionsArgs& args) {
+    // No caller can give a run any.
+    static constexpr XLA_FFI_Attrs kNone = {XLA_FFI_Attrs_STRUCT_SIZE};
+    args.options = &kNone;
+    return absl::OkStatus();
+  });
+  Bind(api.get_logical_device, [](LogicalDeviceArgs& args) {
+    const kernels::LogicalDevice& device = args.call.ctx->run.logical_device;
+    args.replica = device.number / device.partition_count;
+    args.partition = device.number % device.partition_count;
+    args.replica_count = device.replica_count;
+    args.partition_count = device.partition_count;
+    return absl::OkStatus();
+  });
+}
+
+NewestApi MakeApi() {
+  NewestApi newest = {{.struct_size = sizeof(NewestApi),
+                       .api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR,
+                                       kMinorVersion}}};
+  XLA_FFI_Api& api = newest.known;
   BindErrors(api);
   BindRegistration(api);
   BindState(api);
   BindContext(api);
   BindScratchMemory(api);
   BindAsynchrony(api);
-  return api;
+  BindNewest(newest);
+  return newest;
 }
 
 }  // namespace
 
 XLA_FFI_CallFrame EmptyFrame() {
-  static const XLA_FFI_Api api = MakeApi();
+  static const NewestApi api = MakeApi();
   return {.struct_size = XLA_FFI_CallFrame_STRUCT_SIZE,
-          .api = &api,
+          .api = &api.known,
           .stage = XLA_FFI_ExecutionStage_EXECUTE,
           .args = {XLA_FFI_Args_STRUCT_SIZE},
           .rets = {XLA_FFI_Rets_STRUCT_SIZE},

@@ -105,6 +105,7 @@ class FfiKernel final : public kernels::LibraryKernel {
     }
     for (const proto::FfiCall::Alias& alias : call_.aliases()) {
       std::byte* shared = results[alias.result()];
+      if (operands[alias.operand()] == shared) continue;
       std::copy_n(operands[alias.operand()], op_.operand_shape(alias.operand()).byte_size(),
                   shared);
       buffers[alias.operand()].data = shared;

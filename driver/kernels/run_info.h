@@ -14,6 +14,13 @@ struct UserData {
   void* data = nullptr;
 };
 
+// A device's place among those that run one program together.
+struct LogicalDevice {
+  int number = 0;  // replica * partition_count + partition
+  int replica_count = 1;
+  int partition_count = 1;
+};
+
 // The run that a kernel is part of.
 struct RunInfo {
   std::string_view platform;
@@ -21,6 +28,7 @@ struct RunInfo {
   int64_t id = 0;  // The same for all kernels of one run, and different for any other run.
   std::span<const UserData> user_data;
   RoundingKeys* rounding_keys = nullptr;  // The device's.
+  LogicalDevice logical_device;
 };
 
 }  // namespace tilerun::kernels

@@ -48,6 +48,11 @@ absl::StatusOr<std::vector<TensorRef>> Run::Bind(LaunchScope& scope,
   const BufferPlan& plan = program_.plan();
   bindings_.profile = options.profile;
   bindings_.member = options.member;
+  if (options.member != nullptr) {
+    const proto::Program& program = program_.compiled().program;
+    bindings_.logical_device = {options.member->number(), static_cast<int>(program.replica_count()),
+                                static_cast<int>(program.partition_count())};
+  }
   bindings_.user_data.assign(options.user_data.begin(), options.user_data.end());
   bindings_.host_functions.assign(options.host_functions.begin(), options.host_functions.end());
   TILERUN_RETURN_IF_ERROR(TakeArguments(scope, arguments, options));

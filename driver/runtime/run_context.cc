@@ -7,11 +7,12 @@
 namespace tilerun::runtime {
 namespace {
 
-kernels::RunInfo DescribeNewRun(ExecutorCore& core, std::span<const kernels::UserData> user_data) {
+kernels::RunInfo DescribeNewRun(ExecutorCore& core, const RunBindings& bindings) {
   static std::atomic<int64_t> next_id = 1;
   const DeviceDescription& device = core.allocator().description();
-  return {device.platform, device.ordinal, next_id.fetch_add(1, std::memory_order_relaxed),
-          user_data, &core.rounding_keys()};
+  return {
+      device.platform,    device.ordinal,        next_id.fetch_add(1, std::memory_order_relaxed),
+      bindings.user_data, &core.rounding_keys(), bindings.logical_device};
 }
 
 }  // namespace
@@ -20,7 +21,7 @@ RunContext::RunContext(ExecutorCore& core, std::span<std::byte* const> allocatio
                        int counter_count, const RunBindings& bindings)
     : core_(core),
       bindings_(bindings),
-      info_(DescribeNewRun(core, bindings.user_data)),
+      info_(DescribeNewRun(core, bindings)),
       allocations_(allocations),
       cancelled_(bindings.cancelled),
       profile_(bindings.profile.get()),

@@ -50,6 +50,7 @@ struct RunBindings {
   std::vector<kernels::UserData> user_data;
   std::vector<int64_t> host_functions;
   std::shared_ptr<collectives::Member> member;
+  kernels::LogicalDevice logical_device;
   std::shared_ptr<ModelledRun> modelled;  // Null unless the device is simulated.
   std::shared_ptr<EffectfulRun> effects;  // Null unless the program has some.
 };

@@ -53,7 +53,6 @@ void BindUnsupported(PJRT_Api& api) {
   TILERUN_REFUSE(PJRT_Client_CreateBuffersForAsyncHostToDevice);
   TILERUN_REFUSE(PJRT_Client_CreateErrorBuffer);
   TILERUN_REFUSE(PJRT_Client_CreateUninitializedBuffer);
-  TILERUN_REFUSE(PJRT_Client_CreateViewOfDeviceBuffer);
   TILERUN_REFUSE(PJRT_Client_DmaMap);
   TILERUN_REFUSE(PJRT_Client_DmaUnmap);
   TILERUN_REFUSE(PJRT_Client_FulfillAliasBuffer);

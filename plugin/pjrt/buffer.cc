@@ -77,6 +77,34 @@ absl::Status FromHostBuffer(PJRT_Client_BufferFromHostBuffer_Args& args) {
   return absl::OkStatus();
 }
 
+// JAX's own DLPack import, for a platform that it knows as "cpu".
+absl::Status CreateView(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
+  TILERUN_ASSIGN_OR_RETURN(Shape shape, ToShape(args.element_type, {args.dims, args.num_dims}));
+  TILERUN_ASSIGN_OR_RETURN(const Dims strides, ByteStrides(shape, args.layout));
+  Memory& memory = args.memory != nullptr ? Memory::From(args.memory) : args.device->memories[0];
+  TILERUN_RETURN_IF_ERROR(memory.device->CheckLocal());
+  if (!IsHost(memory)) return absl::UnimplementedError("only tilecpu can share a host's array");
+  auto* data = static_cast<std::byte*>(args.device_buffer_ptr);
+  if (reinterpret_cast<uintptr_t>(data) % kAlignment != 0) {
+    // JAX looks for the last two words, and then copies if the user allows that.
+    return absl::InvalidArgumentError("an array cannot share unaligned data");
+  }
+  const auto release = [data, callback = args.on_delete_callback,
+                        context = args.on_delete_callback_arg] {
+    if (callback != nullptr) callback(data, context);
+  };
+  Executor& executor = *memory.device->executor;
+  const bool shares = shape.byte_size() > 0 && IsRowMajor(shape, strides);
+  TILERUN_ASSIGN_OR_RETURN(
+      TensorRef tensor, shares ? TensorControl::WrapForeign(executor, std::move(shape), data,
+                                                            release, memory.residency())
+                               : TensorControl::FromHost(executor, std::move(shape), data, strides,
+                                                         memory.residency()));
+  if (!shares) release();
+  args.buffer = new PJRT_Buffer{std::move(tensor), &memory};
+  return absl::OkStatus();
+}
+
 absl::Status ToHostBuffer(PJRT_Buffer_ToHostBuffer_Args& args) {
   const TensorControl& tensor = *args.src->tensor;
   const Shape& shape = tensor.shape();
@@ -177,6 +205,7 @@ void BindBuffers(PJRT_Api& api) {
   BindProperties(api);
   BindViews(api);
   Bind<FromHostBuffer>(api.PJRT_Client_BufferFromHostBuffer);
+  Bind<CreateView>(api.PJRT_Client_CreateViewOfDeviceBuffer);
   Bind<ToHostBuffer>(api.PJRT_Buffer_ToHostBuffer);
   Bind(api.PJRT_Buffer_CopyToDevice, [](auto& args) {
     return Copy(*args.buffer, args.dst_device->memories[0], args.dst_buffer);

@@ -25,14 +25,15 @@ absl::StatusOr<PJRT_Device*> PJRT_Client::FindDevice(int64_t id) const {
 namespace tilerun::pjrt {
 namespace {
 
-// The option "platform" picks the platform, so that one library serves them all. "coordinator" is
-// ours too; the others are JAX's own, which it gives to every plugin.
+// The option "platform" picks the platform, so that one library serves them all. "alias" and
+// "coordinator" are ours too; the others are JAX's own, which it gives to every plugin.
 ClientOptions ReadOptions(std::span<const PJRT_NamedValue> given) {
   ClientOptions options;
   for (const PJRT_NamedValue& option : given) {
     const std::string_view name(option.name, option.name_size);
     if (option.type == PJRT_NamedValue_kString) {
       if (name == "platform") options.platform.assign(option.string_value, option.value_size);
+      if (name == "alias") options.alias.assign(option.string_value, option.value_size);
       if (name == "coordinator") options.coordinator.assign(option.string_value, option.value_size);
     } else if (option.type == PJRT_NamedValue_kInt64) {
       if (name == "node_id") options.process = static_cast<int>(option.int64_value);
@@ -62,13 +63,15 @@ absl::Status Create(PJRT_Client_Create_Args& args) {
 
   auto client = std::make_unique<PJRT_Client>();
   client->platform = options.platform;
+  client->name = options.alias.empty() ? options.platform : options.alias;
   client->piecemeal_calls = std::make_shared<PiecemealCalls>();
   client->options = std::move(opened.options);
   client->process = cluster.network == nullptr ? 0 : options.process;
   client->network = std::move(cluster.network);
   for (int process = 0; process < std::ssize(cluster.device_kinds); ++process) {
     for (size_t ordinal = 0; const std::string& kind : cluster.device_kinds[process]) {
-      AddDevice(*client, process, kind,
+      // Under an alias, only the kind says whose a device is.
+      AddDevice(*client, process, options.alias.empty() ? kind : options.platform,
                 process == client->process ? opened.executors.at(ordinal++) : nullptr);
     }
   }
@@ -101,9 +104,8 @@ absl::Status DefaultDeviceAssignment(PJRT_Client_DefaultDeviceAssignment_Args& a
 void BindClients(PJRT_Api& api) {
   Bind<Create>(api.PJRT_Client_Create);
   Bind(api.PJRT_Client_Destroy, [](auto& args) { delete args.client; });
-  Bind(api.PJRT_Client_PlatformName, [](auto& args) {
-    Lend(args.client->platform, args.platform_name, args.platform_name_size);
-  });
+  Bind(api.PJRT_Client_PlatformName,
+       [](auto& args) { Lend(args.client->name, args.platform_name, args.platform_name_size); });
   Bind(api.PJRT_Client_PlatformVersion, [](auto& args) {
     Lend("Tilerun " TILERUN_VERSION, args.platform_version, args.platform_version_size);
   });

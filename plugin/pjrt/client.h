@@ -22,6 +22,7 @@ struct PJRT_Client {
   absl::StatusOr<PJRT_Device*> FindDevice(int64_t id) const;
 
   std::string platform;
+  std::string name;  // What the framework knows the platform by.
   tilerun::config::Options options;
   int process = 0;
   std::shared_ptr<tilerun::collectives::Network> network;  // Null if no other process takes part.

@@ -15,6 +15,7 @@ namespace tilerun::pjrt {
 // What the options of PJRT_Client_Create say.
 struct ClientOptions {
   std::string platform = "tilecpu";
+  std::string alias;  // What the framework is told in place of `platform`, unless it is empty.
   int process = 0;
   int process_count = 1;
   std::string coordinator;  // "host:port"

@@ -20,6 +20,10 @@ TILERUN_API int tilerun_configure(const char* json) {
   return Report([&] { return Configure(json); });
 }
 
+TILERUN_API int tilerun_set_default_device_count(int count) {
+  return Report([&] { return SetDefaultDeviceCount(count); });
+}
+
 // Opens a platform's devices ahead of a framework's client, and never closes them.
 TILERUN_API int tilerun_keep_open(const char* platform) {
   return Report([&]() -> absl::Status {

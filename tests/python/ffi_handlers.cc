@@ -93,6 +93,16 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(Context, ContextImpl,
                                   .Ctx<ffi::ScratchAllocator>()
                                   .Ret<Ints>());
 
+#if XLA_FFI_API_MINOR >= 6
+static ffi::Error PlaceImpl(ffi::LogicalDeviceInfo device, IntsOut out) {
+  out->typed_data()[0] = device.partition_id;
+  out->typed_data()[1] = device.partition_count;
+  return ffi::Error::Success();
+}
+XLA_FFI_DEFINE_HANDLER_SYMBOL(Place, PlaceImpl,
+                              ffi::Ffi::Bind().Ctx<ffi::LogicalDeviceInfo>().Ret<Ints>());
+#endif
+
 // Squares each element in a task of its own. The task for -1 fails, and that for -2 throws.
 static ffi::Future SquareImpl(ffi::ThreadPool pool, Ints x, IntsOut out) {
   ffi::Promise promise;

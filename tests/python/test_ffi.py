@@ -108,6 +108,45 @@ def test_aliasing_leaves_the_argument_alone(device):
     assert (result.tolist(), x.tolist()) == ([12, 10], [1, 5])
 
 
+def test_an_aliased_operand_is_updated_in_place():
+    increment = ffi_call("Increment", ints(1 << 20), input_output_aliases={0: 0})
+    loop = jax.jit(lambda x: lax.fori_loop(0, 10, lambda _, y: increment(y), x), donate_argnums=0)
+    x = jax.device_put(np.zeros(1 << 20, np.int32), jax.devices("tilecpu")[0])
+    assert loop.lower(x).compile().memory_analysis().temp_size_in_bytes < 1024
+    assert loop(x)[0] == 10
+
+
+def test_a_handler_knows_its_partition(platform, library):
+    if not hasattr(library, "Place"):
+        pytest.skip("this jaxlib has no LogicalDeviceInfo")
+    register_ffi_target("Place", pycapsule(library.Place), platform=platform)
+    mesh = jax.sharding.Mesh(jax.devices(platform)[1::-1], "x")
+    places = jax.shard_map(
+        ffi_call("Place", ints(2)), mesh=mesh, in_specs=(), out_specs=jax.P("x"), check_vma=False
+    )
+    assert jax.jit(places)().tolist() == [0, 2, 1, 2]
+
+
+@pytest.mark.parametrize("platforms", ["tilecpu", "tilesim"])
+def test_a_stateful_cpu_handler_needs_no_cpu_backend(python, library, platforms):
+    code = f"""
+        import ctypes, jax, numpy as np
+        from jax.ffi import pycapsule
+
+        library = ctypes.CDLL({library._name!r})
+        jax.ffi.register_ffi_type("counter", {{
+            "type_id": pycapsule(ctypes.c_void_p.in_dll(library, "counter_id")),
+            "type_info": pycapsule(library.counter_info),
+        }})
+        stages = {{"instantiate": library.MakeCounter, "execute": library.Count}}
+        jax.ffi.register_ffi_target("Count", {{k: pycapsule(v) for k, v in stages.items()}})
+        count = jax.ffi.ffi_call("Count", jax.ShapeDtypeStruct((), "int32"), has_side_effect=True)
+        step = jax.jit(lambda: count(start=np.int32(7))).lower().compile()
+        print(step(), step())
+    """
+    assert python(code, JAX_PLATFORMS=platforms).stdout == "7 8\n"
+
+
 @pytest.mark.parametrize(
     ("attributes", "message"),
     [

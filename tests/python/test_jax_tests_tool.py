@@ -14,7 +14,7 @@ from jax._src import test_util
 jax.config.parse_flags_with_absl()
 
 class Cases(unittest.TestCase):
-    ours = property(lambda self: jax.default_backend() == "tilecpu")
+    ours = property(lambda self: jax.devices()[0].device_kind == "tilecpu")
 
     def test_1_is_ended_by_the_watchdog(self):
         if self.ours:

@@ -63,9 +63,9 @@ def test_a_failed_start_leaves_other_backends_working(python, damage, message):
 def test_a_jax_too_old_to_register_with_gets_one_line(python):
     done = python(
         """
-        import jax, jax.extend.backend, tilerun
+        import jax, tilerun
         jax.__version_info__, jax.__version__ = (0, 4, 30), "0.4.30"
-        del jax.extend.backend.register_backend_factory
+        del jax._src.xla_bridge.register_backend_factory
         print(jax.numpy.arange(3).sum())
         try:
             tilerun.Infeed
@@ -75,6 +75,15 @@ def test_a_jax_too_old_to_register_with_gets_one_line(python):
     )
     line = "Tilerun needs JAX 0.10.2 or newer, but this is 0.4.30\n"
     assert (done.stdout, done.stderr) == ("3\n" + line, line)
+
+
+def test_the_jit_that_starts_the_backends_is_traced_once(python, platform):
+    code = """
+        import jax
+        step = jax.jit(lambda: print("traced") or 1)
+        step(), step()
+    """
+    assert python(code, JAX_PLATFORMS=platform).stdout == "traced\n"
 
 
 def test_backends_can_be_cleared_and_started_again(python, platform):

@@ -67,7 +67,8 @@ class Recorder:
             gc.collect()
 
     def _check_platform(self) -> None:
-        ran_on = _probe().device.platform
+        device = _probe().device
+        ran_on = "tilecpu" if device.device_kind == "tilecpu" else device.platform
         if ran_on != self._job["platform"]:
             self._stop(f"work runs on {ran_on}, not on {self._job['platform']}")
 

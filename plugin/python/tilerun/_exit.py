@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 import jax
 
-from tilerun import _failures, _host_threads, _jax_internals, _launches, _library
+from tilerun import _failures, _host_threads, _jax_internals, _launches, _library, _platforms
 from tilerun._feeds import native
 from tilerun._feeds.native import Excuse, NativeFeed, Need
 from tilerun._launches import Run
@@ -59,7 +59,7 @@ def _finish_runs(process: int) -> None:
         _failures.take_unseen()  # They have been named.
     _close_feeds(Excuse.NOTHING_LOST if error is None else Excuse.USER_KNOWS)
     _host_threads.wait_until_idle(_PATIENCE_FOR_CALLBACKS)
-    _jax_internals.forget_effects(_library.PLATFORMS)  # JAX would raise their errors again.
+    _jax_internals.forget_effects(_platforms.OURS)  # JAX would raise their errors again.
 
 
 def _uncaught_exception() -> BaseException | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from tilerun import _files, _jax_internals, _library
+from tilerun import _files, _jax_internals, _library, _platforms
 
 _TakeBytes = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 
@@ -30,7 +30,7 @@ def export_executable(compiled: jax.stages.Compiled, path: str | os.PathLike[str
             f"not a {type(compiled).__name__}"
         )
     executable: Any = compiled.runtime_executable()
-    if executable.client.platform not in _library.PLATFORMS:
+    if executable.client.platform not in _platforms.OURS:
         raise ValueError(
             "tilerun.export_executable needs a function compiled for tilecpu or tilesim, "
             f"and this one is for {executable.client.platform}"

@@ -1,9 +1,10 @@
-"""Every use of a private JAX name. tests/python/test_jax_internals.py has a test for each."""
+"""The private JAX names that we use. tests/python/test_jax_internals.py has a test for each."""
 
 import collections
+import contextvars
 import dataclasses
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Container
 from pathlib import Path
 from typing import Any
 
@@ -24,22 +25,32 @@ from jax._src import (
     xla_bridge,
 )
 from jax._src.export import _export
-from jax._src.interpreters import batching, mlir, partial_eval
+from jax._src.interpreters import batching, mlir, partial_eval, pxla
 from jax._src.lax import lax, linalg, parallel
 from jax._src.lax.control_flow import conditionals, loops
 from jax._src.lib import xla_client
 from jaxlib.mlir import ir
 
+from tilerun import _library
 
-def make_client(platform: str, library: Path) -> Any:
-    """Loads the PJRT plugin under the name ``platform``, and opens its devices."""
+# While a rule for "cpu" is at work for another platform, that platform.
+borrowing_platform = contextvars.ContextVar[str | None]("borrowing_platform", default=None)
+
+
+def make_client(platform: str, library: Path, alias: str = "") -> Any:
+    """Loads the PJRT plugin for ``platform``, and opens its devices, perhaps under another name."""
     if not xla_client.pjrt_plugin_loaded(platform):
         api = xla_client.load_pjrt_plugin_dynamically(platform, str(library))
         if platform == "tilesim":
             xla_bridge._profiler.register_plugin_profiler(api)
     coordinator = distributed.global_state.coordinator_address or ""
-    options = {"platform": platform, "coordinator": coordinator}
+    options = {"platform": platform, "alias": alias, "coordinator": coordinator}
     return xla_bridge.make_pjrt_c_api_client(platform, options)
+
+
+def default_device() -> Any:
+    """Where JAX puts an array unless it is told."""
+    return pxla.get_default_device()
 
 
 def enable_donation(platform: str) -> None:
@@ -53,18 +64,17 @@ def enable_persistent_cache(platform: str) -> None:
     original = compilation_cache.is_cache_used
 
     def is_cache_used(backend: Any) -> bool:
-        known: Any = _NamedCpu(backend) if backend.platform == platform else backend
+        known: Any = _Renamed(backend, "cpu") if backend.platform == platform else backend
         return original(known)
 
     compilation_cache.is_cache_used = is_cache_used
 
 
-class _NamedCpu:
+class _Renamed:
     """A backend as it is, but for its platform's name."""
 
-    platform = "cpu"
-
-    def __init__(self, backend: Any) -> None:
+    def __init__(self, backend: Any, platform: str) -> None:
+        self.platform = platform
         self._backend = backend
 
     def __getattr__(self, name: str) -> Any:
@@ -76,7 +86,7 @@ def thread_owners() -> list[Any]:
     return [*xla_bridge._backends.values(), mlir.global_thread_pool]
 
 
-def before_each_compile(platforms: Collection[str], hook: Callable[[], None]) -> None:
+def before_each_compile(platforms: Container[str], hook: Callable[[], None]) -> None:
     """Has the thread that asks for a compile on those platforms call ``hook`` first."""
     original = compiler.compile_or_get_cached
 
@@ -86,6 +96,18 @@ def before_each_compile(platforms: Collection[str], hook: Callable[[], None]) ->
         return original(backend, *args, **kwargs)
 
     compiler.compile_or_get_cached = compile_or_get_cached
+
+
+def compile_for_cost_analysis(platforms: Container[str]) -> None:
+    """Has a lowered function report the cost of its executable. JAX analyses none of a plugin."""
+    lowered: Any = pxla.MeshComputation
+    original = lowered.cost_analysis
+
+    def cost_analysis(self: Any) -> Any:
+        is_ours = self.compile_args["backend"].platform in platforms
+        return self.compile().cost_analysis() if is_ours else original(self)
+
+    lowered.cost_analysis = cost_analysis
 
 
 def used_arguments(compiled: Any) -> Collection[int]:
@@ -143,8 +165,18 @@ def take_ffi_registrations(
 
 
 def cpu_ffi_target(name: str) -> Any:
-    """What is registered for JAX's CPU backend: a dictionary of stages for the typed FFI."""
-    return xla_client.custom_call_targets("cpu").get(name)
+    """What is registered for "cpu" with the typed FFI: a handler, or a dictionary of stages."""
+    # Registrations wait here until XLA:CPU starts. Its table then lacks their instantiate stages.
+    for target, handlers, api_version, _ in list(xla_client._custom_callback.get("Host", ())):
+        if target == name and api_version == 1:
+            return handlers
+    stages = xla_client.custom_call_targets("cpu").get(name)
+    return stages if isinstance(stages, dict) else None
+
+
+def cpu_ffi_types() -> list[tuple[str, Any]]:
+    """The names and registrations of the FFI types for "cpu", unless XLA:CPU has taken them."""
+    return list(xla_client._custom_type_id.get("Host", ()))
 
 
 def allow_export(target: str) -> None:
@@ -152,7 +184,7 @@ def allow_export(target: str) -> None:
     _export._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.add(target)
 
 
-def take_callbacks(platforms: Collection[str], lower: Callable[..., Any]) -> None:
+def take_callbacks(platforms: Container[str], lower: Callable[..., Any]) -> None:
     """Has ``lower(ctx, function, operands, operand_avals, result_avals, partitioned)`` emit each.
 
     It returns the ops that it made. The last has the callback's results, and the others none.
@@ -161,7 +193,7 @@ def take_callbacks(platforms: Collection[str], lower: Callable[..., Any]) -> Non
 
     def emit(ctx: Any, callback: Any, token: Any, *args: Any, **kwargs: Any) -> Any:
         lowered_for = ctx.module_context.platforms
-        if len(lowered_for) > 1 or lowered_for[0] not in platforms:
+        if len(lowered_for) > 1 or (borrowing_platform.get() or lowered_for[0]) not in platforms:
             return original(ctx, callback, token, *args, **kwargs)
         named = (
             kwargs[name] for name in ("operands", "operand_avals", "result_avals")[len(args) :]
@@ -181,7 +213,7 @@ def take_callbacks(platforms: Collection[str], lower: Callable[..., Any]) -> Non
     jax.interpreters.mlir.emit_python_callback = emit  # The name that libraries use.
 
 
-def take_sharding_inspections(platforms: Collection[str], lower: Callable[..., None]) -> None:
+def take_sharding_inspections(platforms: Container[str], lower: Callable[..., None]) -> None:
     """Has ``lower(ctx, operand, report)`` emit ``jax.debug.inspect_array_sharding``.
 
     ``report`` takes a serialized ``OpSharding``. On one device, JAX needs no op.
@@ -232,7 +264,7 @@ def stored_as(aval: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
     return stored.shape, np.dtype(bool if stored.dtype == dtypes.float0 else stored.dtype)
 
 
-def forget_effects(platforms: Collection[str]) -> None:
+def forget_effects(platforms: Container[str]) -> None:
     """Keeps ``jax.effects_barrier`` from waiting for this thread's runs on those platforms."""
     tokens: Any = dispatch.runtime_tokens
     for device in list(tokens.output_runtime_tokens):
@@ -248,6 +280,11 @@ def platform_index_primitive() -> Any:
     return conditionals.platform_index_p
 
 
+def call_exported_primitive() -> Any:
+    """The primitive behind ``jax.export.Exported.call``."""
+    return _export.call_exported_p
+
+
 def wrap_lowering(primitive: Any, wrapper: Callable[..., Any]) -> None:
     """Calls ``wrapper`` in place of a primitive's common rule, which becomes its first argument."""
     entry = mlir._lowerings[primitive]
@@ -255,18 +292,90 @@ def wrap_lowering(primitive: Any, wrapper: Callable[..., Any]) -> None:
     mlir._lowerings[primitive] = dataclasses.replace(entry, rule=rule)
 
 
-def borrow_cpu_lowerings(platform: str) -> None:
-    """Gives ``platform`` the "cpu" rule of each primitive that has no other, now or later."""
+def lower_for(
+    platform: str, rule: Callable[..., Any], ctx: Any, /, *args: Any, **params: Any
+) -> Any:
+    """Calls a lowering rule, and tells it that the module is for ``platform`` alone."""
+    backend = ctx.module_context.backend and _Renamed(ctx.module_context.backend, platform)
+    told = ctx.replace(
+        module_context=ctx.module_context.replace(platforms=(platform,), backend=backend)
+    )
+    results = rule(told, *args, **params)
+    ctx.tokens_out = told.tokens_out
+    return results
+
+
+def borrow_cpu_lowerings(platform: str, lend: Callable[..., Any]) -> None:
+    """Gives ``platform`` the "cpu" rule of each primitive that has no other, now or later.
+
+    ``lend`` is called in its place, with the rule as its first argument.
+    """
     rules: Any = mlir._platform_specific_lowerings
-    rules[platform] = collections.ChainMap(rules[platform], _CpuOnlyLowerings())
+    rules[platform] = collections.ChainMap(_own_lowerings(platform), _CpuOnlyLowerings(lend))
+
+
+@functools.cache
+def _own_lowerings(platform: str) -> dict[Any, Any]:
+    """What is registered for the platform itself. Call it before that table is covered."""
+    return mlir._platform_specific_lowerings[platform]
 
 
 class _CpuOnlyLowerings(collections.UserDict[Any, Any]):
-    def __init__(self) -> None:
-        self.data = mlir._platform_specific_lowerings["cpu"]
+    def __init__(self, lend: Callable[..., Any]) -> None:
+        self.data = _own_lowerings("cpu")
+        self._lend = lend
 
     def __contains__(self, primitive: object) -> bool:
         return primitive in self.data and primitive not in mlir._lowerings
+
+    def __getitem__(self, primitive: Any) -> Any:
+        if primitive not in self:
+            raise KeyError(primitive)
+        entry = self.data[primitive]
+        return dataclasses.replace(entry, rule=functools.partial(self._lend, entry.rule))
+
+
+def put_before_cpu_lowerings(
+    common_first: Container[str], platform_served: Callable[[Any], str | None]
+) -> None:
+    """Where ``platform_served(ctx)`` names a platform, its rules come before those of "cpu".
+
+    So do the common rules of the primitives that ``common_first`` names.
+    """
+    rules: Any = mlir._platform_specific_lowerings
+    rules["cpu"] = _CoveredCpuLowerings(common_first, platform_served)
+
+
+class _CoveredCpuLowerings(collections.UserDict[Any, Any]):
+    def __init__(
+        self, common_first: Container[str], platform_served: Callable[[Any], str | None]
+    ) -> None:
+        self.data = _own_lowerings("cpu")
+        self._covers = {platform: _own_lowerings(platform) for platform in _library.PLATFORMS}
+        self._common_first = common_first
+        self._platform_served = platform_served
+
+    def __contains__(self, primitive: object) -> bool:
+        return any(primitive in table for table in (self.data, *self._covers.values()))
+
+    def __getitem__(self, primitive: Any) -> Any:
+        tables = self.data, *self._covers.values()
+        if not (entries := [table[primitive] for table in tables if primitive in table]):
+            raise KeyError(primitive)
+        return dataclasses.replace(entries[0], rule=functools.partial(self._lower, primitive))
+
+    def _lower(self, primitive: Any, ctx: Any, /, *args: Any, **params: Any) -> Any:
+        tables = [self.data, mlir._lowerings]
+        if platform := self._platform_served(ctx):
+            if primitive.name in self._common_first:
+                tables.reverse()
+            tables.insert(0, self._covers[platform])
+        for table in tables:
+            if primitive in table:
+                return table[primitive].rule(ctx, *args, **params)
+        raise NotImplementedError(
+            f"MLIR translation rule for primitive '{primitive}' not found for platform cpu"
+        )
 
 
 def common_lowering(primitive: Any) -> Any:
@@ -288,12 +397,7 @@ def gpu_only_collectives() -> list[Any]:
 def borrow_gpu_lowering(primitive: Any, platform: str) -> None:
     """Gives ``platform`` a GPU rule that makes plain StableHLO, even if it checks the platform."""
     rule: Any = mlir._platform_specific_lowerings["cuda"][primitive].rule
-
-    def lower(ctx: Any, *args: Any, **params: Any) -> Any:
-        module_context = ctx.module_context.replace(platforms=["cuda"])
-        return rule(ctx.replace(module_context=module_context), *args, **params)
-
-    mlir.register_lowering(primitive, lower, platform=platform)
+    mlir.register_lowering(primitive, functools.partial(lower_for, "cuda", rule), platform=platform)
 
 
 def eager_rule(primitive: Any) -> Callable[..., Any]:

@@ -3,12 +3,14 @@
 import contextlib
 import functools
 import logging
+import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import jax
 
-from tilerun import _library
+from tilerun import _library, _platforms
 
 _OLDEST_JAX = (0, 10, 2)
 # JAX's default is the backend of the highest priority, and its CPU backend has 0.
@@ -22,7 +24,7 @@ def initialize() -> None:
     for that platform, and otherwise carries on without it.
     """
     try:
-        from jax.extend.backend import register_backend_factory
+        from tilerun._jax_backends import register_backend_factory
     except ImportError as error:
         # There will be no platform to ask for, so this is the only chance to say why.
         logging.getLogger("tilerun").warning(_too_old() or _changed(error))
@@ -30,6 +32,8 @@ def initialize() -> None:
     for platform in _library.PLATFORMS:
         start = functools.partial(_start, platform)
         register_backend_factory(platform, start, priority=_PRIORITY, fail_quietly=True)
+    if _should_stand_in():  # A library may have JAX start "cpu" and nothing else.
+        register_backend_factory("cpu", _start_cpu, priority=0, fail_quietly=False)
 
 
 @contextlib.contextmanager
@@ -54,13 +58,49 @@ def _changed(error: Exception) -> str:
     return f"Tilerun does not support JAX {jax.__version__}: {error}"
 
 
+def _should_stand_in() -> bool:
+    """Whether the user listed tilecpu and not cpu. A library may have asked for "cpu" since."""
+    listed = jax.config.values["jax_platforms"] or ""
+    if listed == "cpu":
+        listed = os.environ.get("JAX_PLATFORMS", "")
+    names = listed.split(",")
+    return "tilecpu" in names and "cpu" not in names
+
+
+def _requested_cpu_device_count() -> int | None:
+    """What XLA:CPU would go by."""
+    if (count := jax.config.values["jax_num_cpu_devices"]) >= 0:
+        return int(count)
+    counts = re.findall(
+        r"--xla_force_host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", "")
+    )
+    return max(int(counts[-1]), 1) if counts else None
+
+
+def _start_cpu() -> Any:
+    if _should_stand_in():
+        return _start("tilecpu")
+    from tilerun import _jax_backends
+
+    _platforms.set_stands_in(False)
+    return _jax_backends.cpu_factory()()
+
+
 def _start(platform: str) -> Any:
     with needing_supported_jax():
         _library.load()
-        from tilerun import _exit, _extensions, _jax_internals, _process
+        from tilerun import _exit, _extensions, _jax_backends, _jax_internals, _process
 
+        _platforms.set_stands_in(_should_stand_in())
+        if _platforms.stands_in() and (count := _requested_cpu_device_count()):
+            _library.call("tilerun_set_default_device_count", count)
         _extensions.install(platform)
-        client = _jax_internals.make_client(platform, _library.PATH)
+        alias = "cpu" if _platforms.behind("cpu") == platform else ""
+        client = _jax_internals.make_client(platform, _library.PATH, alias)
+        if alias:
+            _extensions.cpu_lowerings.install()
+            for name in (platform, alias):
+                _jax_backends.add_backend(name, client)
     if platform == "tilecpu":
         # A NumPy view from `jax.device_get` uses the client when it goes, but does not hold it.
         _process.keep_forever(client)

@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 
-from tilerun import _jax_internals, _library
+from tilerun import _jax_internals, _library, _platforms
 
 
 @functools.cache
@@ -24,10 +24,10 @@ def keep_forever(owner: object) -> None:
 
 def _abandon_parents_work() -> None:
     _library.quick("tilerun_fail_waiters")()
-    _jax_internals.forget_effects(_library.PLATFORMS)  # JAX would wait for them at exit.
+    _jax_internals.forget_effects(_platforms.OURS)  # JAX would wait for them at exit.
     # JAX compiles on a thread of its own, so the library would never get to refuse.
     refuse = functools.partial(_library.call, "tilerun_check_not_forked")
-    _jax_internals.before_each_compile(_library.PLATFORMS, refuse)
+    _jax_internals.before_each_compile(_platforms.OURS, refuse)
     for owner in _jax_internals.thread_owners():
         keep_forever(owner)  # Their threads are gone.
 

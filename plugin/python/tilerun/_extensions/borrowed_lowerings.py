@@ -11,13 +11,14 @@ from typing import Any
 from jax import lax
 
 from tilerun import _jax_internals
+from tilerun._extensions import cpu_lowerings
 
 # For each branch of a `lax.platform_dependent`, the platforms that take it. None is the default.
 _BranchPlatforms = tuple[tuple[str, ...] | None, ...]
 
 
 def install(platform: str) -> None:
-    _jax_internals.borrow_cpu_lowerings(platform)
+    _jax_internals.borrow_cpu_lowerings(platform, functools.partial(_lend, platform))
     for collective in _jax_internals.gpu_only_collectives():
         _jax_internals.borrow_gpu_lowering(collective, platform)
     # These two make up a `lax.platform_dependent`.
@@ -28,12 +29,33 @@ def install(platform: str) -> None:
         _jax_internals.wrap_lowering(primitive, functools.partial(_lower, platform, parameter))
 
 
+def _lend(platform: str, rule: Callable[..., Any], ctx: Any, /, *args: Any, **params: Any) -> Any:
+    """Tells the rule that it lowers for "cpu". What it lowers in turn still gets our rules."""
+    if len(ctx.module_context.platforms) > 1:
+        return rule(ctx, *args, **params)
+    cpu_lowerings.install()
+    token = _jax_internals.borrowing_platform.set(platform)
+    try:
+        return _jax_internals.lower_for("cpu", rule, ctx, *args, **params)
+    finally:
+        _jax_internals.borrowing_platform.reset(token)
+
+
 def _lower(
-    platform: str, parameter: str, rule: Callable[..., Any], /, *args: Any, **params: Any
+    platform: str, parameter: str, rule: Callable[..., Any], ctx: Any, /, *args: Any, **params: Any
 ) -> Any:
     if branches := params.get(parameter):
-        params[parameter] = _join_cpu_branch(platform, branches)
-    return rule(*args, **params)
+        is_served = cpu_lowerings.platform_served(ctx) == platform
+        route = _lead_cpu_to_branch if is_served else _join_cpu_branch
+        params[parameter] = route(platform, branches)
+    return rule(ctx, *args, **params)
+
+
+def _lead_cpu_to_branch(platform: str, branches: _BranchPlatforms) -> _BranchPlatforms:
+    if not any(names and platform in names for names in branches):
+        return branches
+    others = [names and tuple(name for name in names if name != "cpu") for names in branches]
+    return tuple((*names, "cpu") if names and platform in names else names for names in others)
 
 
 def _join_cpu_branch(platform: str, branches: _BranchPlatforms) -> _BranchPlatforms:

@@ -11,14 +11,14 @@ from jax.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from tilerun import _exit, _host_threads, _jax_internals, _library
+from tilerun import _exit, _host_threads, _jax_internals, _platforms
 
 
 @functools.cache
 def install() -> None:
     """JAX's rules for "cpu", which our platforms borrow, then end up here."""
-    _jax_internals.take_callbacks(_library.PLATFORMS, _lower)
-    _jax_internals.take_sharding_inspections(_library.PLATFORMS, _lower_inspection)
+    _jax_internals.take_callbacks(_platforms.OURS, _lower)
+    _jax_internals.take_sharding_inspections(_platforms.OURS, _lower_inspection)
     _jax_internals.start_cpu_for_callbacks()
 
 

@@ -13,9 +13,8 @@ import jax
 import jax.dlpack
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.backend import get_default_device
 
-from tilerun import _jax_internals, _library
+from tilerun import _jax_internals, _library, _platforms
 from tilerun._extensions import capsules
 
 _HOST = (1, 0)  # The device type kDLCPU, and its id.
@@ -48,7 +47,7 @@ def install() -> None:
 
 
 def _is_ours(devices: set[Any]) -> bool:
-    return len(devices) == 1 and next(iter(devices)).platform in _library.PLATFORMS
+    return len(devices) == 1 and next(iter(devices)).platform in _platforms.OURS
 
 
 def _on_our_arrays(ours: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
@@ -65,7 +64,7 @@ def _onto_our_devices(original: Callable[..., Any]) -> Callable[..., Any]:
         target = device
         if target is None:
             is_jax = isinstance(external_array, jax.Array)
-            target = external_array.sharding if is_jax else get_default_device()
+            target = external_array.sharding if is_jax else _jax_internals.default_device()
         devices = (
             {target} if isinstance(target, jax.Device) else getattr(target, "device_set", set())
         )

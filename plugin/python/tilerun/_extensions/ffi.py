@@ -71,8 +71,11 @@ def _register_type(name: str, registration: Any) -> None:
 def _borrow_from_cpu(target: bytes) -> None:
     """The library calls this while it loads a program that uses ``target``."""
     name = target.decode(errors="replace")
-    if isinstance(stages := _jax_internals.cpu_ffi_target(name), Mapping):
-        _register_target(name, stages, "cpu")
+    if (handlers := _jax_internals.cpu_ffi_target(name)) is None:
+        return
+    for type_name, registration in _jax_internals.cpu_ffi_types():
+        _register_type(type_name, registration)
+    _register_target(name, handlers, "cpu")
 
 
 # The library keeps a pointer to this.

@@ -15,7 +15,7 @@ import numpy as np
 from jax.extend import core, source_info_util
 from jax.interpreters import ad, batching, mlir
 
-from tilerun import _jax_internals, _library
+from tilerun import _jax_internals, _platforms
 from tilerun._feeds import element_types
 from tilerun._feeds.element_types import ElementType, Leaf
 
@@ -68,7 +68,7 @@ def _abstract_eval(*operands: Any, op: str, element: Any, results: tuple[Leaf, .
 
 def _lower(ctx: Any, *operands: Any, op: str, element: ElementType | None, **_: Any) -> Any:
     for platform in ctx.platforms or ctx.module_context.platforms:
-        if platform not in _library.PLATFORMS:
+        if platform not in _platforms.OURS:
             raise NotImplementedError(
                 f"a feed's {op} needs tilecpu or tilesim, but this program is for {platform}; "
                 "set JAX_PLATFORMS, or use jax.default_device"

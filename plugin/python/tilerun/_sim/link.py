@@ -2,7 +2,7 @@ import ctypes
 import dataclasses
 from typing import Any
 
-from tilerun import _library
+from tilerun import _library, _platforms
 from tilerun._sim.counters import Counters
 
 
@@ -23,10 +23,10 @@ def link_stats(device: Any) -> LinkStats:
     An array counts when it is asked for. What a run itself moves, such as the elements of feeds,
     counts by the end of that run.
     """
-    if getattr(device, "platform", None) not in _library.PLATFORMS:
+    if (platform := _platforms.behind(getattr(device, "platform", None))) is None:
         raise ValueError(f"link_stats needs a tilesim or tilecpu device, but was given {device!r}")
     names = [field.name for field in dataclasses.fields(LinkStats)]  # As in the C++ struct.
     counters = (ctypes.c_int64 * len(names))()
     ordinal = device.local_hardware_id
-    _library.call("tilerun_link_stats", device.platform.encode(), ordinal, counters)
+    _library.call("tilerun_link_stats", platform.encode(), ordinal, counters)
     return LinkStats(**dict(zip(names, counters, strict=True)))
