@@ -1,7 +1,7 @@
 #include <algorithm>
+#include <cstdint>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/wide_combiner.h"
@@ -62,19 +62,40 @@ bool MayFuseTerms(const Op& reduce, const Op& product) {
           product.shape().element_count() >= kManyTerms * reduce.shape().element_count());
 }
 
+// Whether a value may hold rounded products, against which another product could cancel.
+enum class Origin : uint8_t {
+  kNoProduct,
+  kUnknown,  // It was made outside the block.
+  // And then broadcast, as the maximum of the very same product would be. A difference cancels.
+  kSpreadUnknown,
+  kProduct,
+};
+using Origins = absl::flat_hash_map<const Value*, Origin>;
+
+Origin OriginOfResults(const Op& op, Origins& origins) {
+  if (op.opcode == Opcode::kMultiply) return Origin::kProduct;
+  if (op.opcode == Opcode::kWhile || op.opcode == Opcode::kCase) return Origin::kUnknown;
+  Origin origin = Origin::kNoProduct;
+  if (!PassesValuesOn(op)) return origin;
+  for (const Value* operand : op.operands) origin = std::max(origin, origins[operand]);
+  if (origin == Origin::kNoProduct) return origin;
+  if (op.opcode == Opcode::kNegate) return Origin::kProduct;
+  return op.opcode == Opcode::kBroadcastInDim ? std::max(origin, Origin::kSpreadUnknown) : origin;
+}
+
 void FuseIn(ir::Block& block) {
   absl::flat_hash_map<const Value*, int> uses;
-  absl::flat_hash_set<const Value*> products;  // Values that may hold rounded products.
+  Origins origins;
+  const auto note = [&](const auto& values, Origin origin) {
+    for (const auto& value : values) {
+      if (IsFloat(value->shape.type)) origins[value.get()] = origin;
+    }
+  };
+  note(block.arguments, Origin::kUnknown);
   for (const Value* result : block.results) ++uses[result];
   for (const auto& op : block.ops) {
     for (const Value* operand : op->operands) ++uses[operand];
-    const auto is_product = [&](const Value* value) { return products.contains(value); };
-    if (op->opcode == Opcode::kMultiply ||
-        (PassesValuesOn(*op) && std::ranges::any_of(op->operands, is_product))) {
-      for (const auto& result : op->results) {
-        if (IsFloat(result->shape.type)) products.insert(result.get());
-      }
-    }
+    note(op->results, OriginOfResults(*op, origins));
   }
 
   const auto lone_product = [&](const Value* value) -> const Op* {
@@ -89,10 +110,11 @@ void FuseIn(ir::Block& block) {
         op.attributes.Set(ir::Attr::kFusesProducts, int64_t{1});
     }
     if (op.opcode != Opcode::kAdd && op.opcode != Opcode::kSubtract) return {};
+    const Origin cancels = op.opcode == Opcode::kAdd ? Origin::kProduct : Origin::kSpreadUnknown;
     for (const int side : {0, 1}) {
       const Op* product = lone_product(op.operands[side]);
       Value* other = op.operands[1 - side];
-      if (product == nullptr || products.contains(other)) continue;
+      if (product == nullptr || origins[other] >= cancels) continue;
       ir::Values operands = {product->operands[0], product->operands[1], other};
       if (op.opcode == Opcode::kSubtract) {
         Value*& subtracted = side == 0 ? operands[2] : operands[0];

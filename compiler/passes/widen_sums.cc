@@ -29,6 +29,10 @@ using enum ElementType;
 constexpr int64_t kSparseRatio = 4;
 // With this many updates for each element, as in a histogram, a scatter makes long sums.
 constexpr ir::Threshold<int64_t> kCrowdedRatio(4096, /*least=*/2);
+// Of this many windows, most may go to one place. Widening is cheap if they also outweigh the
+// array.
+constexpr int64_t kManyWindows = int64_t{1} << 20;
+constexpr int64_t kOutweighingRatio = 16;
 
 ir::Values WidenWhole(const Op& op, ir::Block combiner, Builder& b) {
   ir::Values operands;
@@ -161,17 +165,22 @@ bool IsSparseScatter(const Op& op) {
          updates * kSparseRatio < op.shape().element_count();
 }
 
-// Whether a scatter has at most one window for each batch.
-bool HasLoneWindows(const Op& scatter) {
+int64_t WindowsPerBatch(const Op& scatter) {
   const WindowMap map = WindowMap::OfScatter(scatter);
-  return Product(ir::Pick(scatter.operands.back()->shape.dims, map.start_positions)) <=
-         Product(ir::Pick(map.operand_dims, map.operand_batching));
+  return Product(ir::Pick(scatter.operands.back()->shape.dims, map.start_positions)) /
+         std::max<int64_t>(Product(ir::Pick(map.operand_dims, map.operand_batching)), 1);
+}
+
+bool IsCrowded(const Op& scatter) {
+  const int64_t ratio =
+      WindowsPerBatch(scatter) >= kManyWindows ? kOutweighingRatio : int64_t{kCrowdedRatio};
+  return scatter.operand_shape(2).element_count() / ratio >= scatter.shape().element_count();
 }
 
 // A scatter's sums cannot go in blocks, since only the run knows which updates meet.
 ir::Replacement SumCrowdedScatterInF64(const Op& op, Builder& b) {
   if (op.shape().type != kF32 || kernel::SoleBinaryOp(op.regions[0]) != Opcode::kAdd ||
-      op.operand_shape(2).element_count() / kCrowdedRatio < op.shape().element_count()) {
+      !IsCrowded(op)) {
     return {};
   }
   Value* before = b.Convert(op.operands[0], kF64);
@@ -206,7 +215,7 @@ ir::Replacement WidenSum(const Op& op, Builder& b) {
 
 void WidenSums(ir::Block& main) {
   ir::RewriteArrayOps(main, [](Op& op, Builder& b) -> ir::Replacement {
-    if (op.opcode == Opcode::kScatter && HasLoneWindows(op)) return {};
+    if (op.opcode == Opcode::kScatter && WindowsPerBatch(op) <= 1) return {};
     return WidenSum(op, b);
   });
   ir::RewriteArrayOps(main, [](Op& op, Builder& b) {

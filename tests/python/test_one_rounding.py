@@ -49,6 +49,29 @@ def test_a_value_less_its_own_extremum_is_zero(value, shape):
         assert_array_equal(gap, 0)
 
 
+def peak(x):
+    return (x * 0.3).max(1, keepdims=True)
+
+
+ELSEWHERE = {
+    "barrier": lambda x: peak(lax.optimization_barrier(x)),
+    "branch": lambda x: lax.cond(x[0, 0] > 0, peak, lambda x: peak(x[:, ::-1]), x),
+    "loop": lambda x: lax.map(lambda row: (row * 0.3).max(keepdims=True), x),
+    "checkpoint": jax.checkpoint(peak),
+}
+
+
+@pytest.mark.parametrize("where", [*ELSEWHERE, "another program"])
+def test_a_product_less_its_maximum_from_elsewhere_is_zero(where):
+    def gaps(x, top):
+        top = ELSEWHERE[where](x) if where in ELSEWHERE else top
+        return (x * 0.3 - top).max(1), (x[:, ::-1] * 0.3 + -top).max(1)
+
+    x = normal(64, 128) * 1e20
+    for gap in generated(gaps)(x, generated(peak)(x)):
+        assert_array_equal(gap, 0)
+
+
 def test_a_product_equals_the_product_of_the_maximum():
     gap = generated(lambda x: (x * 0.3 - x.max(1, keepdims=True) * 0.3).max(1))
     assert_array_equal(gap(normal(64, 128)), 0)
