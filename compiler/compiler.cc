@@ -8,6 +8,7 @@
 #include "compiler/codegen/backend.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/control_flow.h"
+#include "compiler/ir/dims.h"
 #include "compiler/numerics/numerics.h"
 #include "compiler/pipeline.h"
 #include "compiler/plan/engines.h"
@@ -78,6 +79,25 @@ absl::StatusOr<ir::Block> PartitionForTraps(const ir::Module& module,
   return std::move(copy.main);
 }
 
+void TransposeIntoCallersLayouts(ir::Module& module) {
+  if (module.parameter_orders.empty() && module.result_orders.empty()) return;
+  ir::Block main;
+  ir::Builder builder(main);
+  ir::Values arguments;
+  for (const auto& argument : module.main.arguments)
+    arguments.push_back(main.AddArgument(argument->shape));
+  for (const auto& [position, order] : module.parameter_orders) {
+    ir::Value*& argument = arguments[position];
+    argument->shape.dims = ir::Pick(argument->shape.dims, order);
+    argument = builder.Transpose(argument, ir::InversePermutation(order));
+  }
+  main.results = builder.Inline(module.main, arguments);
+  for (const auto& [position, order] : module.result_orders) {
+    main.results[position] = builder.Transpose(main.results[position], order);
+  }
+  module.main = std::move(main);
+}
+
 absl::StatusOr<CompiledProgram> CompileOrThrow(ir::Module& module, config::Options options,
                                                const config::Chip* chip) {
   using Clock = std::chrono::steady_clock;
@@ -104,6 +124,7 @@ absl::StatusOr<CompiledProgram> CompileOrThrow(ir::Module& module, config::Optio
     }
   }
 
+  TransposeIntoCallersLayouts(module);
   TILERUN_ASSIGN_OR_RETURN(Planned planned,
                            BestPlan(std::exchange(module.main, {}), module, options));
   module.main = std::move(planned.main);

@@ -12,7 +12,7 @@
 
 namespace tilerun::config {
 
-inline constexpr int kMaxDeviceCount = 64;
+inline constexpr int kMaxDeviceCount = 1024;
 
 // What options.proto cannot say of a field.
 struct FieldRule {

@@ -116,9 +116,7 @@ def main() -> None:
     tokens = compiled(weights, prompt).tolist()
     rate = args.tokens / (time.perf_counter() - ready)
     print(args.prompt + tokenizer.decode(tokens))
-    print(
-        f"\n{jax.devices()[0]}: compiled in {ready - start:.2f} s, {rate:.1f} tokens a second"
-    )
+    print(f"\n{jax.devices()[0]}: compiled in {ready - start:.2f} s, {rate:.1f} tokens a second")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 tilerun_proto(compile_options_proto pjrt/compile_options.proto)
+tilerun_proto(topology_proto pjrt/topology.proto)
 tilerun_proto(xspace_proto pjrt/xspace.proto)
 
 tilerun_library(plugin
@@ -9,11 +10,12 @@ tilerun_library(plugin
           pjrt/analysis.cc pjrt/assignment.cc pjrt/cluster.cc
           pjrt/buffer.cc pjrt/client.cc pjrt/compile.cc pjrt/device.cc
           pjrt/error.cc pjrt/event.cc pjrt/executable.cc pjrt/extensions.cc pjrt/ffi.cc
-          pjrt/serialize.cc pjrt/shapes.cc pjrt/signature.cc
+          pjrt/layouts.cc pjrt/serialize.cc pjrt/shapes.cc pjrt/signature.cc pjrt/topology.cc
           cpp/exported_executable.cc python/cache_api.cc
           recorder.cc python/reports_api.cc pjrt/profiler.cc pjrt/profiler_rows.cc
   DEPS tilerun_compile_options_proto tilerun_compiler tilerun_config tilerun_import tilerun_kernels
-       tilerun_cache tilerun_platforms tilerun_runtime tilerun_xla_headers tilerun_xspace_proto)
+       tilerun_cache tilerun_platforms tilerun_runtime tilerun_topology_proto
+       tilerun_xla_headers tilerun_xspace_proto)
 target_compile_definitions(tilerun_plugin PRIVATE TILERUN_VERSION="${PROJECT_VERSION}")
 
 # libtilerun: one library for both platforms, so that a process has one registry and one pool.
@@ -38,6 +40,7 @@ target_link_options(tilerun PRIVATE
   LINKER:-z,nodelete)
 set_property(TARGET tilerun PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS tilerun LIBRARY DESTINATION tilerun COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES python/tilerun.pth DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 
 if(TARGET tilerun_gloo)
   add_dependencies(tilerun tilerun_gloo)

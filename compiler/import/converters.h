@@ -92,6 +92,15 @@ ir::Values ConvertRngBitGenerator(SourceOp& op);
 // convert_custom_call.cc
 ir::Values ConvertCustomCall(SourceOp& op);
 
+// convert_ffi_call.cc
+ir::Values ConvertFfiCall(SourceOp& op, ir::Attributes attributes);
+std::optional<Attribute> ConfigDictionary(const SourceOp& op);  // Of any custom call.
+
+// convert_lapack.cc
+
+// Empty unless the op is one of the calls to jaxlib's LAPACK handlers that JAX makes for "cpu".
+std::optional<ir::Values> ConvertLapackCall(SourceOp& op, std::string_view target);
+
 // Helpers that several converters share.
 
 // Builds an op with the results that `op` declares.

@@ -1,5 +1,7 @@
 #include "compiler/import/mlir_import.h"
 
+#include <algorithm>
+#include <map>
 #include <numeric>
 #include <string>
 
@@ -7,7 +9,9 @@
 #include "compiler/import/converters.h"
 #include "compiler/import/expansions.h"
 #include "compiler/import/importer.h"
+#include "compiler/ir/dims.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/spmd/text_reader.h"
 
 namespace tilerun::import {
 namespace {
@@ -53,6 +57,22 @@ std::string MemoryKind(const Attribute& dictionary) {
   return kind ? std::string(kind->AsString()) : "";
 }
 
+// The attribute is "default", "auto", or as XLA prints a layout: "{0,1}" is column-major.
+void ReadOrder(const Attribute& dictionary, const Shape& shape, size_t position,
+               std::map<int, Dims>& orders) {
+  const std::optional<Attribute> mode = dictionary.Find("mhlo.layout_mode");
+  if (!mode || !mode->AsString().starts_with('{')) return;
+  const std::string_view text = mode->AsString();
+  if (text.find(':') != std::string_view::npos) {
+    Unsupported("the layout " + std::string(text) + " has more than an order of dimensions");
+  }
+  Dims order = text == "{}" ? Dims() : OrRefuse(spmd::TextReader(text).NumbersBetween("{", "}"));
+  std::ranges::reverse(order);
+  Require(std::ranges::is_permutation(order, ir::Sequence(shape.rank())),
+          "a layout must name each dimension once");
+  if (!std::ranges::is_sorted(order)) orders[static_cast<int>(position)] = std::move(order);
+}
+
 ir::Donation DonationOf(const Attribute& dictionary, const ir::Block& main) {
   if (const std::optional<Attribute> result = dictionary.Find("tf.aliasing_output")) {
     Require(result->AsInt() >= 0 && result->AsInt() < std::ssize(main.results),
@@ -67,6 +87,7 @@ void ReadSignatureAttributes(Importer& importer, const EncodedOp& main, ir::Modu
   module.donations.resize(module.main.arguments.size());
   module.parameter_memory_kinds.resize(module.main.arguments.size());
   module.result_memory_kinds.resize(module.main.results.size());
+  const bool has_layouts = importer.devices().has_layouts;
   const bool is_sharded = module.partition_count > 1;
   module.parameter_shardings.resize(is_sharded ? module.main.arguments.size() : 0);
   module.result_shardings.resize(is_sharded ? module.main.results.size() : 0);
@@ -77,16 +98,21 @@ void ReadSignatureAttributes(Importer& importer, const EncodedOp& main, ir::Modu
                     [&](size_t position, const Attribute& dictionary) {
                       module.donations[position] = DonationOf(dictionary, module.main);
                       module.parameter_memory_kinds[position] = MemoryKind(dictionary);
+                      const Shape& shape = module.main.argument(position)->shape;
+                      if (has_layouts)
+                        ReadOrder(dictionary, shape, position, module.parameter_orders);
                       if (!is_sharded) return;
-                      module.parameter_shardings[position] = SignatureAnnotation(
-                          importer, dictionary, module.main.argument(position)->shape);
+                      module.parameter_shardings[position] =
+                          SignatureAnnotation(importer, dictionary, shape);
                     });
   ForEachDictionary(importer, body.ops.back().operands, importer.GetAttribute(main, "res_attrs"),
                     [&](size_t position, const Attribute& dictionary) {
                       module.result_memory_kinds[position] = MemoryKind(dictionary);
+                      const Shape& shape = module.main.results[position]->shape;
+                      if (has_layouts) ReadOrder(dictionary, shape, position, module.result_orders);
                       if (!is_sharded) return;
-                      module.result_shardings[position] = SignatureAnnotation(
-                          importer, dictionary, module.main.results[position]->shape);
+                      module.result_shardings[position] =
+                          SignatureAnnotation(importer, dictionary, shape);
                     });
   ReplicateUnlessFree(importer.devices().may_choose_parameter_sharding, module.parameter_shardings);
   ReplicateUnlessFree(importer.devices().may_choose_result_sharding, module.result_shardings);

@@ -23,6 +23,9 @@ struct Devices {
   std::vector<bool> may_choose_parameter_sharding;
   std::vector<bool> may_choose_result_sharding;
 
+  // Whether the caller can hold arrays that are not row-major. If not, their layouts are ignored.
+  bool has_layouts = false;
+
   int count() const { return replica_count * partition_count; }
 };
 

@@ -1,5 +1,6 @@
 tilerun_proto(ffi_call_proto ffi_call.proto)
 tilerun_proto(ir_proto ir.proto)
+tilerun_proto(sharding_rule_proto sharding_rule.proto)
 
 tilerun_library(ir
   SOURCES builder.cc constants.cc ir.cc op_rules_basic.cc op_rules_collective.cc

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -106,6 +107,10 @@ struct Donation {
   std::optional<int> result;  // The result that should take it over; any may, if unset.
 };
 
+// A custom call whose work on shards a function of the host supplies, before the compile. Its
+// backend_config is that function's id.
+inline constexpr std::string_view kCustomPartitioningTarget = "tilerun.custom_partitioning";
+
 struct Module {
   std::string name;
   Block main;
@@ -123,6 +128,11 @@ struct Module {
   // empty.
   std::vector<std::string> parameter_shardings;
   std::vector<std::string> result_shardings;
+
+  // By position, the arguments and results of `main` that the caller does not keep row-major: their
+  // dimensions from the slowest in memory to the fastest. The compiled program has them transposed.
+  std::map<int, Dims> parameter_orders;
+  std::map<int, Dims> result_orders;
 };
 
 Values ResultsOf(const Op& op);

@@ -226,6 +226,7 @@ namespace tilerun::ir {
   X(kScatterDimsToOperandDims, "scatter_dims_to_operand_dims")        \
   X(kScatterIndicesBatchingDims, "scatter_indices_batching_dims")     \
   X(kSharding, "sharding")                                            \
+  X(kShardingRule, "sharding_rule")                                   \
   X(kSliceSizes, "slice_sizes")                                       \
   X(kSourceTargetPairs, "source_target_pairs")                        \
   X(kSplitDimension, "split_dimension")                               \

@@ -186,7 +186,8 @@ std::vector<std::string> AttributeEntries(const Op& op) {
   std::vector<std::string> entries;
   std::vector<std::string> numbers;
   for (const auto& [attr, value] : op.attributes.entries()) {
-    if (attr == Attr::kValue || attr == Attr::kFfiCall || attr == Attr::kFusesProducts) continue;
+    if (attr == Attr::kValue || attr == Attr::kFusesProducts) continue;
+    if (attr == Attr::kFfiCall || attr == Attr::kShardingRule) continue;
     if (attr == Attr::kKeyCount && !op.regions.empty()) continue;
     const std::string name(Name(attr));
     const auto* list = std::get_if<Dims>(&value);

@@ -6,12 +6,12 @@ tilerun_library(sharding
   DEPS tilerun_base tilerun_op_sharding_proto)
 
 tilerun_library(spmd
-  SOURCES block_partitioner.cc combiners.cc constant_indices.cc copy_constants.cc factors.cc halo.cc
-          feed_turns.cc
+  SOURCES block_partitioner.cc combiners.cc constant_indices.cc copy_constants.cc
+          custom_partitioning.cc factors.cc feed_turns.cc halo.cc
           indexing.cc op_factors.cc partition.cc propagate.cc reshard.cc reshard_plan.cc
           shard_builder.cc shard_indexing.cc shard_movement.cc shard_reductions.cc shard_windows.cc
           sharded_op.cc sharding_graph.cc strategy.cc windowed_einsum.cc
-  DEPS tilerun_config tilerun_passes tilerun_sharding)
+  DEPS tilerun_config tilerun_passes tilerun_sharding tilerun_sharding_rule_proto)
 
 # GCC takes the unused part of an absl::InlinedVector for a mistake.
 target_compile_options(tilerun_sharding PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

@@ -6,6 +6,7 @@
 #include "compiler/ir/constants.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
+#include "compiler/ir/sharding_rule.pb.h"
 #include "compiler/passes/expand_select_and_scatter.h"
 #include "compiler/spmd/combiners.h"
 #include "compiler/spmd/factors.h"
@@ -109,10 +110,30 @@ void AddConvolution(const Op& op, FactorRule& rule) {
   rule.fetched = {0};
 }
 
-// Our own kernels work on batches of matrices. Nothing is known of other calls.
+void AddStatedRule(const std::string& serialized, FactorRule& rule) {
+  constexpr Role kRoles[] = {kFree, kReduced, kShifted, kWhole};
+  proto::ShardingRule stated;
+  TILERUN_CHECK(stated.ParseFromString(serialized));
+  for (const proto::ShardingRule::Factor& factor : stated.factors()) {
+    rule.factors.push_back({.size = factor.size(),
+                            .role = kRoles[factor.role()],
+                            .propagates = !factor.blocks_propagation(),
+                            .needs_even_shards = true});
+  }
+  for (int i = 0; i < stated.arrays_size(); ++i) {
+    for (int d = 0; const auto& dimension : stated.arrays(i).dimensions()) {
+      rule.arrays[i][d++].assign(dimension.factors().begin(), dimension.factors().end());
+    }
+  }
+}
+
+// Our own kernels work on batches of matrices. Of other calls we know only what they state.
 void AddCustomCall(const Op& op, FactorRule& rule) {
+  if (op.attributes.Find(Attr::kShardingRule) != nullptr) {
+    return AddStatedRule(op.String(Attr::kShardingRule), rule);
+  }
   const std::string& target = op.String(Attr::kCallTargetName);
-  if (ir::HasSideEffect(op) || op.operands.empty() ||
+  if (ir::HasSideEffect(op) || op.operands.empty() || target == ir::kCustomPartitioningTarget ||
       !(target.starts_with("tilerun.") || target == "ProductOfElementaryHouseholderReflectors")) {
     return;
   }

@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "compiler/spmd/custom_partitioning.h"
 #include "config/options.h"
 #include "driver/cache/envelope.h"
 #include "driver/cache/key.h"
@@ -66,18 +67,22 @@ absl::StatusOr<proto::ExportedExecutable> Export(const Recipe& recipe,
                                                  const Executable& executable) {
   TILERUN_ASSIGN_OR_RETURN(ir::Module module,
                            Import(recipe.format, recipe.program, recipe.devices));
-  TILERUN_ASSIGN_OR_RETURN(const std::vector<int64_t> host_functions, DetachHostFunctions(module));
   proto::ExportedExecutable exported;
+  TILERUN_ASSIGN_OR_RETURN(const std::vector<int64_t> host_functions, DetachHostFunctions(module));
   exported.set_release(TILERUN_VERSION);
   exported.set_platform(recipe.platform);
   exported.set_format(recipe.format);
   exported.set_program(recipe.program);
   WriteOptions(recipe.options, exported);
   exported.set_device_count(recipe.devices.count());
-  exported.set_has_host_functions(!host_functions.empty());
+  bool has_custom_partitioning = false;
   ir::Walk(module.main, [&](const ir::Op& op) {
     if (runtime::IsFeedOp(&op)) exported.set_uses_feeds(true);
+    has_custom_partitioning |= spmd::IsCustomPartitioning(op);
   });
+  exported.set_has_host_functions(!host_functions.empty() || has_custom_partitioning);
+  // Its key would need the host's answers, and the caller may hold Python's lock.
+  if (has_custom_partitioning) return exported;
 
   const Digest key = KeyOf(module, recipe.options, recipe.chip ? &*recipe.chip : nullptr);
   proto::Program program = executable.ToCompiledProgram().program;
@@ -128,7 +133,8 @@ OfferedCode CodeOf(const proto::ExportedExecutable& exported) {
 absl::Status CheckNoHostFunctions(const proto::ExportedExecutable& exported) {
   if (!exported.has_host_functions()) return absl::OkStatus();
   return absl::UnimplementedError(
-      "a program that has host callbacks or closes over a feed cannot be stored, as those belong "
+      "a program that has host callbacks or custom_partitioning, or closes over a feed cannot be "
+      "stored, as those belong "
       "to the process that traced it; serialize_executable can store one that takes its feeds as "
       "arguments");
 }

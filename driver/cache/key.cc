@@ -75,7 +75,8 @@ void AddBlock(Hasher& hasher, const ir::Block& block) {
 
 void AddModule(Hasher& hasher, const ir::Module& module) {
   const auto& [name, main, donations, parameter_memory_kinds, result_memory_kinds, replica_count,
-               partition_count, parameter_shardings, result_shardings] = module;
+               partition_count, parameter_shardings, result_shardings, parameter_orders,
+               result_orders] = module;
   AddBlock(hasher, main);
   hasher.AddNumber(std::ssize(donations));
   for (const auto& [donated, result] : donations) {
@@ -88,6 +89,13 @@ void AddModule(Hasher& hasher, const ir::Module& module) {
        {&parameter_memory_kinds, &result_memory_kinds, &parameter_shardings, &result_shardings}) {
     hasher.AddNumber(std::ssize(*texts));
     for (const std::string& text : *texts) hasher.AddBytes(text);
+  }
+  for (const auto* orders : {&parameter_orders, &result_orders}) {
+    hasher.AddNumber(std::ssize(*orders));
+    for (const auto& [position, order] : *orders) {
+      hasher.AddNumber(position);
+      hasher.AddNumbers(order);
+    }
   }
 }
 

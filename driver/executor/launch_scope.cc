@@ -1,6 +1,7 @@
 #include "driver/executor/launch_scope.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "base/status.h"
@@ -8,8 +9,23 @@
 
 namespace tilerun {
 
-LaunchScope::LaunchScope(Executor& executor)
-    : executor_(executor.shared_from_this()), lock_(executor.core().array_mutex()) {}
+bool LaunchScope::MayOvertake(Executor& executor, std::span<TensorControl* const> arguments) {
+  ExecutorCore& core = executor.core();
+  const std::scoped_lock lock(core.array_mutex());
+  if (core.last_call_to_host_.IsReady()) return false;
+  // A thread may count on the order of its own launches, to learn that the callbacks have ended.
+  bool is_apart = core.last_caller_to_host_ != std::this_thread::get_id();
+  for (const TensorControl* argument : arguments) {
+    if (!argument->is_out_of_turn_ && !argument->ready_.IsReady()) return false;
+    is_apart |= argument->is_out_of_turn_;
+  }
+  return is_apart;
+}
+
+LaunchScope::LaunchScope(Executor& executor, bool overtakes)
+    : executor_(executor.shared_from_this()),
+      lock_(executor.core().array_mutex()),
+      overtakes_(overtakes) {}
 
 LaunchScope::~LaunchScope() {
   for (TensorControl* array : claimed_) array->state_ = TensorControl::State::kLive;
@@ -33,7 +49,7 @@ absl::Status LaunchScope::Read(TensorControl& array) {
 }
 
 bool LaunchScope::TryOverwrite(MemoryBlock& block) {
-  if (!block.IsExclusive() || ExecutorCore::ThisThreadServesRuns()) return false;
+  if (!block.IsExclusive() || overtakes_) return false;
   for (const Event& reader : block.readers()) {
     if (!reader.IsReady()) DependOn(Over(reader));  // A copy that fails must not fail the run.
   }
@@ -45,21 +61,29 @@ absl::StatusOr<BlockRef> LaunchScope::Scratch(int64_t size) {
   // A model counts the temporaries of its own plan in place of these.
   const Residency residency =
       core.allocator().model() != nullptr ? Residency::kHost : Residency::kDevice;
-  if (ExecutorCore::ThisThreadServesRuns()) return core.allocator().Allocate(size, residency);
+  if (overtakes_) return core.allocator().Allocate(size, residency);
   if (BlockRef shared = core.scratch_.lock(); shared && shared->size() >= size) return shared;
   TILERUN_ASSIGN_OR_RETURN(BlockRef block, core.allocator().Allocate(size, residency));
   core.scratch_ = block;
   return block;
 }
 
-void LaunchScope::NoteRead(MemoryBlock& block, const Event& done) {
-  if (ExecutorCore::ThisThreadServesRuns()) AppendPending(block.readers(), done);
+void LaunchScope::NoteRead(MemoryBlock& block, const Event& done) const {
+  if (overtakes_) AppendPending(block.readers(), done);
+}
+
+void LaunchScope::NoteCallsHost(const Event& done) {
+  if (overtakes_) return;
+  executor_->core().last_call_to_host_ = done;
+  executor_->core().last_caller_to_host_ = std::this_thread::get_id();
 }
 
 TensorRef LaunchScope::NewArray(std::shared_ptr<const Shape> shape, BlockRef block,
                                 Event ready) const {
-  return std::make_shared<TensorControl>(TensorControl::Key(), executor_, std::move(shape),
-                                         BlockOwner(std::move(block)), std::move(ready));
+  auto array = std::make_shared<TensorControl>(TensorControl::Key(), executor_, std::move(shape),
+                                               BlockOwner(std::move(block)), std::move(ready));
+  array->is_out_of_turn_ = overtakes_;
+  return array;
 }
 
 void LaunchScope::Commit() {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
@@ -17,11 +18,17 @@ namespace tilerun {
 // the run before the scope ends: no other launch can then come between, so a run that reads a block
 // is always ahead of the one that overwrites it. Without Commit, no argument changes.
 //
-// A run launched by a thread that serves runs is outside that order. It shares no scratch memory,
-// overwrites no argument, and counts among the readers of those that it is given.
+// A run that overtakes, as those of a thread that serves runs do, is outside that order. It shares
+// no scratch memory, overwrites no argument, and counts among the readers of those that it is
+// given.
 class LaunchScope {
  public:
-  explicit LaunchScope(Executor& executor);
+  // Whether a run on these arguments should go to the overtakers' queue, if it has no effects. A
+  // callback may be waiting for it: callbacks hand their arguments to other threads, and wait for
+  // those. Call outside any scope.
+  static bool MayOvertake(Executor& executor, std::span<TensorControl* const> arguments);
+
+  LaunchScope(Executor& executor, bool overtakes);
   ~LaunchScope();
 
   // Each makes the run depend on an array of the executor. Claim all donations before any Read.
@@ -39,7 +46,9 @@ class LaunchScope {
   absl::StatusOr<BlockRef> Scratch(int64_t size);
 
   // The run reads `block` until `done`.
-  static void NoteRead(MemoryBlock& block, const Event& done);
+  void NoteRead(MemoryBlock& block, const Event& done) const;
+  // The run may wait for a function of the host until `done`.
+  void NoteCallsHost(const Event& done);
 
   TensorRef NewArray(std::shared_ptr<const Shape> shape, BlockRef block, Event ready) const;
 
@@ -53,6 +62,7 @@ class LaunchScope {
  private:
   const std::shared_ptr<Executor> executor_;
   const std::scoped_lock<std::mutex> lock_;
+  const bool overtakes_;
   absl::InlinedVector<TensorControl*, 16> claimed_;
   absl::InlinedVector<Event, 4> dependencies_;
 };

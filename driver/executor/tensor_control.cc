@@ -47,7 +47,8 @@ TensorControl::TensorControl(Key, std::shared_ptr<Executor> executor,
       shape_(std::move(shape)),
       residency_(owner.block()->residency()),
       owner_(std::move(owner)),
-      ready_(std::move(ready)) {}
+      ready_(std::move(ready)),
+      is_out_of_turn_(ExecutorCore::ThisThreadServesRuns()) {}
 
 TensorControl::TensorControl(Key, std::shared_ptr<Executor> executor,
                              std::vector<TensorRef> elements)

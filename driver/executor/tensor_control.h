@@ -120,6 +120,7 @@ class TILERUN_API TensorControl {
   State state_ = State::kLive;  // kClaimed only inside a LaunchScope that means to take it.
   BlockOwner owner_;
   Event ready_;
+  bool is_out_of_turn_ = false;  // Made for a callback, or by a run that overtook the queue.
 };
 
 }  // namespace tilerun

@@ -1,6 +1,7 @@
 #include "driver/ffi/ffi_kernel.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <string>
@@ -9,6 +10,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_format.h"
+#include "compiler/ir/dims.h"
 #include "driver/ffi/api.h"
 #include "driver/ffi/frame.h"
 
@@ -30,10 +32,10 @@ class FfiKernel final : public kernels::LibraryKernel {
     }
     TILERUN_ASSIGN_OR_RETURN(attributes_, FrameAttributes::Create(call_.attributes()));
     for (int i = 0; i < call_.operands_size(); ++i) {
-      TILERUN_RETURN_IF_ERROR(AddBuffer(op_.operand_shape(i), *call_.mutable_operands(i)));
+      TILERUN_RETURN_IF_ERROR(AddBuffer(op_.operand_shape(i), call_.operands(i)));
     }
     for (int i = 0; i < call_.results_size(); ++i) {
-      TILERUN_RETURN_IF_ERROR(AddBuffer(op_.result(i)->shape, *call_.mutable_results(i)));
+      TILERUN_RETURN_IF_ERROR(AddBuffer(op_.result(i)->shape, call_.results(i)));
     }
     return absl::OkStatus();
   }
@@ -65,13 +67,15 @@ class FfiKernel final : public kernels::LibraryKernel {
            });
   }
 
-  absl::Status AddBuffer(const Shape& shape, proto::FfiCall::Buffer& buffer) {
-    if (!std::ranges::is_permutation(shape.dims, buffer.dims())) {
+  absl::Status AddBuffer(const Shape& shape, const proto::FfiCall::Buffer& buffer) {
+    const Dims order(buffer.order().begin(), buffer.order().end());
+    if (!std::ranges::is_permutation(ir::Sequence(shape.rank()), order)) {
       return absl::InvalidArgumentError("the description of a buffer is damaged");
     }
     TILERUN_ASSIGN_OR_RETURN(const XLA_FFI_DataType type, DataTypeOf(shape.type));
-    buffers_.push_back({XLA_FFI_Buffer_STRUCT_SIZE, nullptr, type, nullptr, shape.rank(),
-                        buffer.mutable_dims()->mutable_data()});
+    Dims& dims = dims_.emplace_back(ir::Pick(shape.dims, ir::InversePermutation(order)));
+    buffers_.push_back(
+        {XLA_FFI_Buffer_STRUCT_SIZE, nullptr, type, nullptr, shape.rank(), dims.data()});
     return absl::OkStatus();
   }
 
@@ -145,6 +149,7 @@ class FfiKernel final : public kernels::LibraryKernel {
   proto::FfiCall call_;
   std::unique_ptr<FrameAttributes> attributes_;
   std::vector<XLA_FFI_Buffer> buffers_;  // The operands, then the results, without their data.
+  std::deque<Dims> dims_;                // Those point here.
 
   mutable std::mutex mutex_;  // Guards instances_, whose entries never move.
   mutable std::map<std::string, Instance, std::less<>> instances_;  // By platform.

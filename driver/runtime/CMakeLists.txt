@@ -5,7 +5,7 @@ tilerun_library(runtime
           host_transfer_thunks.cc launch_together.cc launcher.cc loaded_program.cc
           plan_collective.cc profile.cc program_effects.cc run.cc run_context.cc thunk.cc
   DEPS tilerun_collectives tilerun_executor tilerun_program_proto tilerun_ir tilerun_eval
-       tilerun_codegen tilerun_feeds tilerun_kernels tilerun_sharding)
+       tilerun_codegen tilerun_feeds tilerun_import tilerun_kernels tilerun_spmd)
 
 # It includes the evaluator's loops.
 set_source_files_properties(plan_collective.cc PROPERTIES

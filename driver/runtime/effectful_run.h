@@ -24,6 +24,7 @@ class EffectfulRun {
     std::string program;
     std::string device;
     std::shared_ptr<const collectives::Roster> roster;  // Null if the call has no other device.
+    int64_t thread = 0;      // The kernel's id of the one that launched it.
     bool is_nested = false;  // Launched by a thread that other runs wait for.
     bool has_unbounded_loop = false;
     bool has_lasting_effects = false;  // As ProgramEffects has these two.

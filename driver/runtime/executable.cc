@@ -27,6 +27,7 @@ std::span<const Shape> Executable::parameter_shapes() const { return program_->p
 std::span<const Shape> Executable::result_shapes() const { return program_->result_shapes(); }
 const ir::Block& Executable::ir() const { return program_->ir(); }
 const proto::Program& Executable::program() const { return program_->compiled().program; }
+const runtime::ProgramEffects& Executable::effects() const { return program_->effects(); }
 const collectives::Cliques& Executable::cliques() const { return program_->cliques(); }
 
 compiler::CompiledProgram Executable::ToCompiledProgram() const {
@@ -51,7 +52,7 @@ absl::StatusOr<LaunchResult> Executable::Launch(Executor& executor,
     return launcher.RetryWhenFull([&]() -> absl::StatusOr<LaunchResult> {
       launcher.Reset();
       {
-        LaunchScope scope(executor);
+        LaunchScope scope(executor, launcher.overtakes());
         TILERUN_RETURN_IF_ERROR(launcher.Bind(scope));
         launcher.Commit(scope);
       }

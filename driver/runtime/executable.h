@@ -37,6 +37,7 @@ class Program;
 
 namespace runtime {
 class LoadedProgram;
+struct ProgramEffects;
 }  // namespace runtime
 
 struct LaunchOptions {
@@ -110,6 +111,7 @@ class TILERUN_API Executable {
   const ir::Block& ir() const;
   // The Program without its `ir`, whose constants would otherwise be held twice.
   const proto::Program& program() const;
+  const runtime::ProgramEffects& effects() const;
   // The groups of devices that its collectives join.
   const collectives::Cliques& cliques() const;
   // All that Load was given.

@@ -53,7 +53,8 @@ void FailureLog::Note(const FailedRun& run) {
 }
 
 std::shared_ptr<feeds::Failure> FailureLog::Enter(const FailedRun& run) {
-  Entry added = {.error = run.error, .call = run.call};
+  Entry added = {.error = run.error, .program = run.program, .call = run.call};
+  int64_t covered_at = 0;
   for (Entry& entry : std::views::reverse(entries_)) {
     const bool is_same_call = IsSameCall(entry.call, run.call);
     const bool covers =
@@ -66,8 +67,15 @@ std::shared_ptr<feeds::Failure> FailureLog::Enter(const FailedRun& run) {
       added.failure = entry.failure;
       added.seen_at = entry.seen_at;
     }
+    if (run.program != nullptr && entry.program == run.program && run.launched_at < entry.seen_at) {
+      covered_at = entry.seen_at;
+    }
   }
   if (added.failure == nullptr) added.failure = std::make_shared<feeds::Failure>(run.error);
+  if (covered_at > 0) {
+    added.failure->seen = true;
+    added.seen_at = covered_at;
+  }
   if (entries_.size() == kMaxEntries) {
     const auto seen = std::ranges::find_if(
         entries_, [](const Entry& entry) { return entry.failure->seen.load(); });
@@ -86,8 +94,15 @@ void FailureLog::MarkSeen(const std::shared_ptr<feeds::Failure>& failure, int64_
 void FailureLog::NoteSeen(std::string_view text) {
   const std::scoped_lock lock(mutex_);
   const int64_t time = ++sightings_;
+  std::vector<const void*> programs;
   for (const Entry& entry : entries_) {
     if (!entry.failure->seen && text.find(PlainPart(entry.error)) != std::string_view::npos) {
+      MarkSeen(entry.failure, time);
+      if (entry.program != nullptr) programs.push_back(entry.program);
+    }
+  }
+  for (const Entry& entry : entries_) {
+    if (!entry.failure->seen && std::ranges::count(programs, entry.program) > 0) {
       MarkSeen(entry.failure, time);
     }
   }

@@ -23,8 +23,10 @@ class FailureLog {
  public:
   struct FailedRun {
     absl::Status error;
-    bool is_inherited = false;   // It never began, as an argument had failed with this error.
-    int64_t launched_at = 0;     // What `now` gave then.
+    bool is_inherited = false;  // It never began, as an argument had failed with this error.
+    int64_t launched_at = 0;    // What `now` gave then.
+    // Only compared. Null if the run uses feeds, each of which must raise its own failure.
+    const void* program = nullptr;
     std::shared_ptr<void> call;  // Shares an owner with the other runs of a call on many devices.
     const EffectfulRun* effects = nullptr;  // Null if it has none.
   };
@@ -41,6 +43,7 @@ class FailureLog {
   void Note(const FailedRun& run);
 
   // The user has been given an error with this text, and so has seen the failures that it quotes.
+  // That also covers their programs' runs so far: had calls waited, it would have stopped the loop.
   void NoteSeen(std::string_view text);
 
   // The oldest first. They now count as seen.
@@ -49,6 +52,7 @@ class FailureLog {
  private:
   struct Entry {
     absl::Status error;  // The runs of one call word the same failure in several ways.
+    const void* program = nullptr;
     std::weak_ptr<void> call;
     std::shared_ptr<feeds::Failure> failure;
     int64_t seen_at = 0;

@@ -7,6 +7,8 @@
 
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "compiler/import/mlir_import.h"
+#include "compiler/spmd/custom_partitioning.h"
 #include "compiler/spmd/sharding.h"
 #include "driver/runtime/feed_thunks.h"
 #include "driver/runtime/host_transfer_thunks.h"
@@ -16,6 +18,35 @@
 namespace tilerun {
 namespace {
 
+absl::StatusOr<std::string> CallAndWait(int64_t function, std::string operands) {
+  static std::atomic<int64_t> last_id = 0;  // Runs have the positive ones.
+  const feeds::Rendezvous::Key key = {--last_id, 0};
+  feeds::Rendezvous& host = feeds::Rendezvous::Shared();
+  host.StartReceive(key);
+  host.StartSend({key, function, std::move(operands)});
+  const std::atomic<bool> never_cancelled = false;
+  return host.FinishReceive(key, never_cancelled);
+}
+
+absl::StatusOr<spmd::WorkOnShards> AskForWork(const ir::Op& call, std::vector<Sharding> suggested,
+                                              const import::Devices& devices) {
+  int64_t function = 0;
+  if (!absl::SimpleAtoi(call.String(ir::Attr::kBackendConfig), &function)) {
+    return absl::InvalidArgumentError("its backend_config must be the id of a host function");
+  }
+  TILERUN_ASSIGN_OR_RETURN(const std::string answer,
+                           CallAndWait(function, Sharding::Tuple(std::move(suggested)).ToProto()));
+  uint64_t size = 0;
+  if (answer.copy(reinterpret_cast<char*>(&size), sizeof(size)) < sizeof(size) ||
+      size > answer.size() - sizeof(size)) {
+    return absl::InvalidArgumentError("the host's answer is cut short");
+  }
+  const std::string_view rest = std::string_view(answer).substr(sizeof(size));
+  TILERUN_ASSIGN_OR_RETURN(const Sharding chosen, Sharding::FromProto(rest.substr(0, size)));
+  TILERUN_ASSIGN_OR_RETURN(ir::Module body, import::ImportMlirBytecode(rest.substr(size), devices));
+  return spmd::WorkOnShards{chosen.elements(), std::move(body.main)};
+}
+
 absl::Status ReportSharding(const ir::Op& op, std::span<const int64_t> functions) {
   Sharding sharding;
   if (op.attributes.Find(ir::Attr::kInShardings) != nullptr && op.operands.size() == 1) {
@@ -23,13 +54,8 @@ absl::Status ReportSharding(const ir::Op& op, std::span<const int64_t> functions
                              Sharding::Parse(op.String(ir::Attr::kInShardings)));
     sharding = all.elements().at(0);
   }
-  static std::atomic<int64_t> last_id = 0;  // Runs have the positive ones.
-  const feeds::Rendezvous::Key key = {--last_id, std::stoll(op.String(ir::Attr::kBackendConfig))};
-  feeds::Rendezvous& host = feeds::Rendezvous::Shared();
-  host.StartReceive(key);
-  host.StartSend({key, functions[key.channel], sharding.ToProto()});
-  const std::atomic<bool> never_cancelled = false;
-  return host.FinishReceive(key, never_cancelled).status();
+  const int64_t channel = std::stoll(op.String(ir::Attr::kBackendConfig));
+  return CallAndWait(functions[channel], sharding.ToProto()).status();
 }
 
 }  // namespace
@@ -56,6 +82,12 @@ absl::StatusOr<std::vector<int64_t>> DetachHostFunctions(ir::Module& module) {
   });
   if (!status.ok()) return status;
   return functions;
+}
+
+absl::Status AskHostToPartition(ir::Module& module) {
+  return spmd::PartitionCustomCalls(module, [&](const ir::Op& call, std::vector<Sharding> all) {
+    return AskForWork(call, std::move(all), {module.replica_count, module.partition_count});
+  });
 }
 
 absl::Status ReportShardings(const ir::Block& main, std::span<const int64_t> functions) {

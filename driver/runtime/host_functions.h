@@ -15,6 +15,11 @@ namespace tilerun {
 // closes over gets a channel for its handle in the same way.
 absl::StatusOr<std::vector<int64_t>> DetachHostFunctions(ir::Module& module);
 
+// Has the host function of each ir::kCustomPartitioningTarget say what the call does on shards. It
+// gets a serialized tuple of xla.OpShardings, and answers with the size of another as an int64,
+// that tuple, and a StableHLO portable artifact. Call it before DetachHostFunctions.
+absl::Status AskHostToPartition(ir::Module& module);
+
 // Calls the host function of each tilerun.inspect_sharding in a compiled program, and waits for it.
 // It gets the sharding that the partitioner gave the op's operand, as a serialized xla.OpSharding.
 absl::Status ReportShardings(const ir::Block& main, std::span<const int64_t> functions);

@@ -110,7 +110,9 @@ class Call {
   // launches are in one order on all the devices that they share, which rules out a deadlock.
   absl::StatusOr<bool> BindAndCommit() {
     std::vector<std::optional<LaunchScope>> scopes(launchers_.size());
-    for (const size_t i : lock_order_) scopes[i].emplace(launchers_[i].executor());
+    for (const size_t i : lock_order_) {
+      scopes[i].emplace(launchers_[i].executor(), launchers_[i].overtakes());
+    }
     TILERUN_RETURN_IF_ERROR(
         ForEach([&](Launcher& launcher) { return launcher.Bind(*scopes[current_]); }));
     for (size_t i = 0; i < launchers_.size(); ++i) launchers_[i].Commit(*scopes[i]);

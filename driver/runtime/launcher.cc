@@ -97,9 +97,18 @@ absl::StatusOr<LaunchResult> Launcher::LaunchUnattached() const {
   return launch;
 }
 
+// Callbacks get their arguments on the host. A donation would turn into a copy.
+bool Launcher::MayOvertake() const {
+  return executor_.description().is_host && !program_->effects().any &&
+         options_.member == nullptr && LaunchScope::MayOvertake(executor_, arguments_) &&
+         std::ranges::none_of(program_->plan().allocations, &BufferPlan::Allocation::donated);
+}
+
 absl::Status Launcher::Prepare() {
   ExecutorCore& core = executor_.core();
-  queue_ = &core.programs();
+  const bool serves_runs = ExecutorCore::ThisThreadServesRuns();
+  overtakes_ = serves_runs || MayOvertake();
+  queue_ = overtakes_ && !serves_runs ? &core.overtakers() : &core.programs();
   if (!queue_->WaitForRoom()) return RunCancelled();
   TILERUN_ASSIGN_OR_RETURN(constants_, program_->ConstantsOn(core));
   DeviceModel* const model = core.allocator().model();
@@ -118,7 +127,7 @@ int64_t Launcher::LeastDeviceBytes() const {
 
 void Launcher::Reset() {
   result_ = {.done = Event::Pending()};
-  run_.emplace(*program_, *constants_, executor_.core());
+  run_.emplace(*program_, *constants_, executor_.core(), queue_->cancelled());
 }
 
 absl::Status Launcher::Bind(LaunchScope& scope) {
@@ -139,8 +148,9 @@ void Launcher::Commit(LaunchScope& scope) {
 
 void Launcher::QueueOrClaim(LaunchScope& scope) {
   for (const TensorControl* argument : arguments_) {
-    LaunchScope::NoteRead(*LaunchScope::BlockOf(*argument), result_.done);
+    scope.NoteRead(*LaunchScope::BlockOf(*argument), result_.done);
   }
+  if (program_->effects().lasting) scope.NoteCallsHost(result_.done);
   Event dependencies = scope.Dependencies();
   run_->Book();
   claimed_ = run_->IsBrief() && dependencies.Succeeded() && queue_->TryClaim();

@@ -34,6 +34,8 @@ class Launcher {
 
   // May wait for room in the queue, and for memory.
   absl::Status Prepare();
+  // For the scope.
+  bool overtakes() const { return overtakes_; }
 
   // Calls `attempt`, which takes the steps below, again while memory may come free.
   template <typename Attempt>
@@ -55,6 +57,7 @@ class Launcher {
   LaunchResult Finish();
 
  private:
+  bool MayOvertake() const;
   int64_t LeastDeviceBytes() const;
   void QueueOrClaim(LaunchScope& scope);
 
@@ -66,6 +69,7 @@ class Launcher {
   std::vector<TensorControl*> leaves_;  // The arguments, if some were tuples.
   const DeviceConstants* constants_ = nullptr;
   WorkQueue* queue_ = nullptr;
+  bool overtakes_ = false;
   std::optional<Run> run_;
   bool claimed_ = false;
   absl::Status commit_status_;

@@ -75,6 +75,7 @@ ProgramEffects ProgramEffects::Of(const ir::Block& main) {
     effects.any = true;
     const std::string_view use = IsFeedOp(&op) ? FeedUseOf(op) : "";
     if (!use.empty() && !op.operands.empty()) handles.push_back(op.operands[0]);
+    effects.uses_feeds |= !use.empty();
     effects.asks_has_next |= use == "has_next";
     effects.lasting |= use.empty() || use == "update" || use == "notify";
   });

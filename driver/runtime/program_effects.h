@@ -15,6 +15,7 @@ struct ProgramEffects {
   bool any = false;
   // Some outlast the process's queues: a callback, a handler's call, or an update of a table.
   bool lasting = false;
+  bool uses_feeds = false;
   bool asks_has_next = false;
 
   // Where the handles of its feeds come from, so that a run which fails before it reaches a feed

@@ -1,5 +1,7 @@
 #include "driver/runtime/run.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -33,11 +35,12 @@ absl::Status TransferAll(std::span<const std::pair<BlockRef, BlockRef>> copies) 
 
 }  // namespace
 
-Run::Run(const LoadedProgram& program, const DeviceConstants& constants, ExecutorCore& core)
+Run::Run(const LoadedProgram& program, const DeviceConstants& constants, ExecutorCore& core,
+         const std::atomic<bool>& cancelled)
     : program_(program),
       constants_(constants),
       core_(core),
-      bindings_{.cancelled = core.programs().cancelled()},
+      bindings_{.cancelled = cancelled},
       blocks_(constants.addresses.size()),
       addresses_(constants.addresses.begin(), constants.addresses.end()),
       launched_at_(FailureLog::Shared().now()) {}
@@ -86,6 +89,7 @@ void Run::ListEffects(LaunchScope& scope, std::span<TensorControl* const> argume
       .program = program_.compiled().name,
       .device = core_.allocator().description().Name(),
       .roster = bindings_.member == nullptr ? nullptr : bindings_.member->roster(),
+      .thread = gettid(),
       .is_nested = ExecutorCore::ThisThreadServesRuns(),
       .has_unbounded_loop = program_.compiled().program.cost().has_unbounded_loop(),
       .has_lasting_effects = effects.lasting,
@@ -208,6 +212,7 @@ absl::Status Run::Execute(const absl::Status& start) {
     FailureLog::Shared().Note({.error = status,
                                .is_inherited = !start.ok(),
                                .launched_at = launched_at_,
+                               .program = program_.effects().uses_feeds ? nullptr : &program_,
                                .call = bindings_.member,
                                .effects = bindings_.effects.get()});
   }

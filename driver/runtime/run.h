@@ -1,6 +1,7 @@
 // Internal to driver/.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -20,8 +21,9 @@ namespace tilerun::runtime {
 // may call. Destroy it outside any LaunchScope.
 class Run {
  public:
-  // The program and the core must live until Execute returns. Call on the launching thread.
-  Run(const LoadedProgram& program, const DeviceConstants& constants, ExecutorCore& core);
+  // All four must live until Execute returns. Call on the launching thread.
+  Run(const LoadedProgram& program, const DeviceConstants& constants, ExecutorCore& core,
+      const std::atomic<bool>& cancelled);
 
   // Takes the arguments, whose number and shapes have been checked, and finds memory for all else.
   // Returns the results, which are ready with `done`.

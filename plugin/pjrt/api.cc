@@ -57,7 +57,6 @@ void BindUnsupported(PJRT_Api& api) {
   TILERUN_REFUSE(PJRT_Client_DmaUnmap);
   TILERUN_REFUSE(PJRT_Client_FulfillAliasBuffer);
   TILERUN_REFUSE(PJRT_Client_Load);
-  TILERUN_REFUSE(PJRT_Client_TopologyDescription);
   TILERUN_REFUSE(PJRT_Compile);
   TILERUN_REFUSE(PJRT_CopyToDeviceStream_AddChunk);
   TILERUN_REFUSE(PJRT_CopyToDeviceStream_CurrentBytes);
@@ -68,17 +67,11 @@ void BindUnsupported(PJRT_Api& api) {
   TILERUN_REFUSE(PJRT_Device_PoisonExecution);
   TILERUN_REFUSE(PJRT_Executable_Fingerprint);
   TILERUN_REFUSE(PJRT_LoadedExecutable_Fingerprint);
-  TILERUN_REFUSE(PJRT_TopologyDescription_Attributes);
   TILERUN_REFUSE(PJRT_TopologyDescription_Create);
   TILERUN_REFUSE(PJRT_TopologyDescription_Deserialize);
   TILERUN_REFUSE(PJRT_TopologyDescription_Destroy);
-  TILERUN_REFUSE(PJRT_TopologyDescription_Fingerprint);
-  TILERUN_REFUSE(PJRT_TopologyDescription_GetDeviceDescriptions);
   TILERUN_REFUSE(PJRT_TopologyDescription_GetMemorySpaceKindIds);
   TILERUN_REFUSE(PJRT_TopologyDescription_MakeCanonicalShapeForMemorySpace);
-  TILERUN_REFUSE(PJRT_TopologyDescription_PlatformName);
-  TILERUN_REFUSE(PJRT_TopologyDescription_PlatformVersion);
-  TILERUN_REFUSE(PJRT_TopologyDescription_Serialize);
 #undef TILERUN_REFUSE
 }
 
@@ -98,6 +91,7 @@ PJRT_Api MakeApi() {
   BindEvents(api);
   BindClients(api);
   BindDevices(api);
+  BindTopologies(api);
   BindBuffers(api);
   BindExecutables(api);
   BindAnalyses(api);

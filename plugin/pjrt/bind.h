@@ -60,6 +60,7 @@ void BindErrors(PJRT_Api& api);
 void BindEvents(PJRT_Api& api);
 void BindClients(PJRT_Api& api);
 void BindDevices(PJRT_Api& api);
+void BindTopologies(PJRT_Api& api);
 void BindBuffers(PJRT_Api& api);
 void BindExecutables(PJRT_Api& api);
 void BindAnalyses(PJRT_Api& api);

@@ -14,6 +14,14 @@
 #include "plugin/pjrt/event.h"
 #include "plugin/pjrt/shapes.h"
 
+absl::StatusOr<tilerun::Dims> PJRT_Buffer::HostStrides(
+    const PJRT_Buffer_MemoryLayout* host_layout) const {
+  TILERUN_ASSIGN_OR_RETURN(
+      const tilerun::Dims strides,
+      tilerun::pjrt::ByteStrides(tensor->shape().WithDims(dims()), host_layout));
+  return layout->ToStored(strides);
+}
+
 namespace tilerun::pjrt {
 namespace {
 
@@ -29,13 +37,12 @@ bool IsHost(const Memory& memory) { return memory.device->executor->description(
 // JAX calls every NumPy array immutable, even one that a loader is about to fill again, so that is
 // not enough. Like XLA:CPU, we alias only what is aligned as our own arrays are.
 bool MayAlias(const PJRT_Client_BufferFromHostBuffer_Args& args, const Shape& shape,
-              const Memory& memory) {
+              const Dims& strides, const Memory& memory) {
   const bool allowed = args.host_buffer_semantics == PJRT_HostBufferSemantics_kMutableZeroCopy ||
                        (args.host_buffer_semantics == PJRT_HostBufferSemantics_kImmutableZeroCopy &&
                         args.data == shared_host_array);
   return allowed && IsHost(memory) && shape.byte_size() >= kMinAliasedBytes &&
-         reinterpret_cast<uintptr_t>(args.data) % kAlignment == 0 &&
-         IsRowMajor(shape, {args.byte_strides, args.num_byte_strides});
+         reinterpret_cast<uintptr_t>(args.data) % kAlignment == 0 && IsRowMajor(shape, strides);
 }
 
 absl::Status FromHostBuffer(PJRT_Client_BufferFromHostBuffer_Args& args) {
@@ -44,11 +51,14 @@ absl::Status FromHostBuffer(PJRT_Client_BufferFromHostBuffer_Args& args) {
     return absl::InvalidArgumentError(
         absl::StrFormat("%s cannot have %d strides", shape.ToString(), args.num_byte_strides));
   }
-  if (args.device_layout != nullptr) {
-    TILERUN_ASSIGN_OR_RETURN(const Dims strides, ByteStrides(shape, args.device_layout));
-    if (!IsRowMajor(shape, strides)) {
-      return absl::UnimplementedError("layouts other than row-major are not supported");
+  TILERUN_ASSIGN_OR_RETURN(Layout* const layout, ToLayout(shape, args.device_layout));
+  Dims strides(args.byte_strides, args.byte_strides + args.num_byte_strides);
+  if (!layout->is_row_major) {
+    if (strides.empty()) {
+      TILERUN_ASSIGN_OR_RETURN(strides, ByteStrides(shape, nullptr));
     }
+    strides = layout->ToStored(strides);
+    shape.dims = layout->ToStored(shape.dims);
   }
   Memory& memory = args.memory != nullptr ? Memory::From(args.memory) : args.device->memories[0];
   TILERUN_RETURN_IF_ERROR(memory.device->CheckLocal());
@@ -57,30 +67,29 @@ absl::Status FromHostBuffer(PJRT_Client_BufferFromHostBuffer_Args& args) {
 
   TensorRef tensor;
   Event done_with_data;
-  if (MayAlias(args, shape, memory)) {
+  if (MayAlias(args, shape, strides, memory)) {
     done_with_data = Event::Pending();
     const auto release = [done_with_data] { done_with_data.Set(absl::OkStatus()); };
     TILERUN_ASSIGN_OR_RETURN(
         tensor, TensorControl::WrapForeign(executor, std::move(shape), const_cast<std::byte*>(data),
                                            release, memory.residency()));
   } else {
-    TILERUN_ASSIGN_OR_RETURN(
-        tensor,
-        TensorControl::FromHost(executor, std::move(shape), data,
-                                {args.byte_strides, args.num_byte_strides}, memory.residency()));
+    TILERUN_ASSIGN_OR_RETURN(tensor, TensorControl::FromHost(executor, std::move(shape), data,
+                                                             strides, memory.residency()));
   }
   args.done_with_host_buffer =
       done_with_data.IsReady()
           ? Wrap({})
           : new PJRT_Event{std::move(done_with_data), /*returns_host_memory=*/true};
-  args.buffer = new PJRT_Buffer{std::move(tensor), &memory};
+  args.buffer = new PJRT_Buffer(std::move(tensor), memory, layout);
   return absl::OkStatus();
 }
 
 // JAX's own DLPack import, for a platform that it knows as "cpu".
 absl::Status CreateView(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
   TILERUN_ASSIGN_OR_RETURN(Shape shape, ToShape(args.element_type, {args.dims, args.num_dims}));
-  TILERUN_ASSIGN_OR_RETURN(const Dims strides, ByteStrides(shape, args.layout));
+  TILERUN_ASSIGN_OR_RETURN(Layout* const layout, ToLayout(shape, args.layout));
+  shape.dims = layout->ToStored(shape.dims);
   Memory& memory = args.memory != nullptr ? Memory::From(args.memory) : args.device->memories[0];
   TILERUN_RETURN_IF_ERROR(memory.device->CheckLocal());
   if (!IsHost(memory)) return absl::UnimplementedError("only tilecpu can share a host's array");
@@ -94,14 +103,14 @@ absl::Status CreateView(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
     if (callback != nullptr) callback(data, context);
   };
   Executor& executor = *memory.device->executor;
-  const bool shares = shape.byte_size() > 0 && IsRowMajor(shape, strides);
+  const bool shares = shape.byte_size() > 0;
   TILERUN_ASSIGN_OR_RETURN(
-      TensorRef tensor, shares ? TensorControl::WrapForeign(executor, std::move(shape), data,
-                                                            release, memory.residency())
-                               : TensorControl::FromHost(executor, std::move(shape), data, strides,
-                                                         memory.residency()));
+      TensorRef tensor,
+      shares ? TensorControl::WrapForeign(executor, std::move(shape), data, release,
+                                          memory.residency())
+             : TensorControl::FromHost(executor, std::move(shape), data, {}, memory.residency()));
   if (!shares) release();
-  args.buffer = new PJRT_Buffer{std::move(tensor), &memory};
+  args.buffer = new PJRT_Buffer(std::move(tensor), memory, layout);
   return absl::OkStatus();
 }
 
@@ -118,7 +127,7 @@ absl::Status ToHostBuffer(PJRT_Buffer_ToHostBuffer_Args& args) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "%s needs %d bytes, but was given %d", shape.ToString(), shape.byte_size(), args.dst_size));
   }
-  TILERUN_ASSIGN_OR_RETURN(const Dims strides, ByteStrides(shape, args.host_layout));
+  TILERUN_ASSIGN_OR_RETURN(const Dims strides, args.src->HostStrides(args.host_layout));
   args.event = Wrap(tensor.CopyToHost(static_cast<std::byte*>(args.dst), strides));
   return absl::OkStatus();
 }
@@ -127,12 +136,12 @@ absl::Status Copy(const PJRT_Buffer& from, Memory& to, PJRT_Buffer*& copy) {
   TILERUN_RETURN_IF_ERROR(to.device->CheckLocal());
   TILERUN_ASSIGN_OR_RETURN(TensorRef tensor,
                            from.tensor->CopyTo(*to.device->executor, to.residency()));
-  copy = new PJRT_Buffer{std::move(tensor), &to};
+  copy = new PJRT_Buffer(std::move(tensor), to, from.layout);
   return absl::OkStatus();
 }
 
 void GetMemoryLayout(PJRT_Buffer_GetMemoryLayout_Args& args) {
-  const std::span<const int64_t> order = RowMajorOrder(args.buffer->tensor->shape().dims.size());
+  const Dims& order = args.buffer->layout->minor_to_major;
   args.layout.type = PJRT_Buffer_MemoryLayout_Type_Tiled;
   args.layout.tiled = {.struct_size = PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE,
                        .minor_to_major = order.data(),
@@ -162,10 +171,9 @@ void BindProperties(PJRT_Api& api) {
   Bind(api.PJRT_Buffer_ElementType,
        [](auto& args) { args.type = ToPjrt(args.buffer->tensor->shape().type); });
   Bind(api.PJRT_Buffer_Dimensions,
-       [](auto& args) { LendAll(args.buffer->tensor->shape().dims, args.dims, args.num_dims); });
-  Bind(api.PJRT_Buffer_UnpaddedDimensions, [](auto& args) {
-    LendAll(args.buffer->tensor->shape().dims, args.unpadded_dims, args.num_dims);
-  });
+       [](auto& args) { LendAll(args.buffer->dims(), args.dims, args.num_dims); });
+  Bind(api.PJRT_Buffer_UnpaddedDimensions,
+       [](auto& args) { LendAll(args.buffer->dims(), args.unpadded_dims, args.num_dims); });
   Bind(api.PJRT_Buffer_DynamicDimensionIndices, [](auto& args) {
     args.dynamic_dim_indices = nullptr;
     args.num_dynamic_dims = 0;

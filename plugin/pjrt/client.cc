@@ -51,6 +51,7 @@ void AddDevice(PJRT_Client& client, int process, const std::string& kind,
       PJRT_DeviceDescription{id, process, kind, name, absl::StrFormat("TilerunDevice(%s)", name)},
       std::move(executor));
   client.device_handles.push_back(&device);
+  client.topology.devices.push_back(&device.description);
   if (device.executor == nullptr) return;
   client.local_devices.push_back(&device);
   for (PJRT_Memory* memory : device.memory_handles) client.memory_handles.push_back(memory);
@@ -64,6 +65,7 @@ absl::Status Create(PJRT_Client_Create_Args& args) {
   auto client = std::make_unique<PJRT_Client>();
   client->platform = options.platform;
   client->name = options.alias.empty() ? options.platform : options.alias;
+  client->topology.platform_name = client->name;
   client->piecemeal_calls = std::make_shared<PiecemealCalls>();
   client->options = std::move(opened.options);
   client->process = cluster.network == nullptr ? 0 : options.process;

@@ -10,6 +10,7 @@
 #include "config/options.pb.h"
 #include "driver/collectives/network.h"
 #include "plugin/pjrt/device.h"
+#include "plugin/pjrt/topology.h"
 
 namespace tilerun::pjrt {
 class PiecemealCalls;
@@ -30,5 +31,6 @@ struct PJRT_Client {
   std::vector<PJRT_Device*> device_handles;
   std::vector<PJRT_Device*> local_devices;   // By ordinal.
   std::vector<PJRT_Memory*> memory_handles;  // Of the local devices.
+  PJRT_TopologyDescription topology;
   std::shared_ptr<tilerun::pjrt::PiecemealCalls> piecemeal_calls;
 };

@@ -50,7 +50,8 @@ absl::StatusOr<Target> TargetFor(const PJRT_Client& client, const Assignment& as
                    .devices = {assignment.replica_count,
                                assignment.partition_count,
                                {parameters.begin(), parameters.end()},
-                               {results.begin(), results.end()}}};
+                               {results.begin(), results.end()},
+                               /*has_layouts=*/true}};
   const int ordinal = target.executor->description().ordinal;
   config::Options options = config::ForDevice(client.options, ordinal);
   if (stored.options) {
@@ -70,16 +71,19 @@ absl::StatusOr<std::shared_ptr<Program>> Build(std::string_view format, std::str
   TILERUN_ASSIGN_OR_RETURN(ir::Module module, cache::Import(format, code, target.devices));
   const std::vector<std::string> parameter_kinds = module.parameter_memory_kinds;
   const std::vector<std::string> result_kinds = module.result_memory_kinds;
+  const std::map<int, Dims> parameter_orders = module.parameter_orders;
+  const std::map<int, Dims> result_orders = module.result_orders;
   auto program = std::make_shared<Program>();
+  TILERUN_RETURN_IF_ERROR(AskHostToPartition(module));
   TILERUN_ASSIGN_OR_RETURN(program->host_functions, DetachHostFunctions(module));
   TILERUN_ASSIGN_OR_RETURN(program->executable,
                            plugin::BuildExecutable(std::move(module), *target.executor,
                                                    target.options, target.chip, offered));
   const Executable& executable = *program->executable;
-  TILERUN_ASSIGN_OR_RETURN(program->parameters,
-                           Signature::Make(executable.parameter_shapes(), parameter_kinds));
-  TILERUN_ASSIGN_OR_RETURN(program->results,
-                           Signature::Make(executable.result_shapes(), result_kinds));
+  TILERUN_ASSIGN_OR_RETURN(program->parameters, Signature::Make(executable.parameter_shapes(),
+                                                                parameter_kinds, parameter_orders));
+  TILERUN_ASSIGN_OR_RETURN(
+      program->results, Signature::Make(executable.result_shapes(), result_kinds, result_orders));
   TILERUN_RETURN_IF_ERROR(
       program->parameters.SetShardings(executable.program().parameter_shardings()));
   TILERUN_RETURN_IF_ERROR(program->results.SetShardings(executable.program().result_shardings()));

@@ -1,5 +1,7 @@
 #include "plugin/pjrt/executable.h"
 
+#include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -9,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "driver/kernels/call_sites.h"
+#include "driver/runtime/program_effects.h"
 #include "plugin/pjrt/bind.h"
 #include "plugin/pjrt/buffer.h"
 #include "plugin/pjrt/event.h"
@@ -19,6 +22,14 @@ namespace {
 
 // Enough for a training step's arguments without an allocation.
 using Arguments = absl::InlinedVector<TensorControl*, 128>;
+
+std::atomic<bool> calls_finish_callbacks = false;
+
+// A run with feeds may need its caller to serve them.
+bool CallMustWait(const Executable& executable) {
+  return calls_finish_callbacks.load(std::memory_order_relaxed) && executable.effects().lasting &&
+         !executable.effects().uses_feeds;
+}
 
 // The result is never freed: runs outlast their calls, and a script has only so many lines.
 const kernels::CallSites& NoteCallSite(PJRT_LoadedExecutable& loaded, const char* site) {
@@ -47,6 +58,20 @@ LaunchOptions OptionsOf(const PJRT_LoadedExecutable_Execute_Args& args,
           .host_functions = program.host_functions};
 }
 
+// A wrong number of arguments, or a wrong rank, is for the launch to report.
+absl::Status CheckLayouts(const PJRT_LoadedExecutable_Execute_Args& args) {
+  const std::vector<Layout*>& expected = args.executable->program->parameters.layouts;
+  for (PJRT_Buffer* const* list : std::span(args.argument_lists, args.num_devices)) {
+    for (size_t i = 0; i < std::min(args.num_args, expected.size()); ++i) {
+      const Layout* given = list[i]->layout;
+      if (given == expected[i] || (given->is_row_major && expected[i]->is_row_major)) continue;
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "argument %d has the layout %s, and must have %s", i, given->text, expected[i]->text));
+    }
+  }
+  return absl::OkStatus();
+}
+
 Arguments ArgumentsOf(const PJRT_LoadedExecutable_Execute_Args& args) {
   Arguments arguments(args.num_devices * args.num_args);
   TensorControl** next = arguments.data();
@@ -59,10 +84,11 @@ Arguments ArgumentsOf(const PJRT_LoadedExecutable_Execute_Args& args) {
 // `index` is the device's among those of the call.
 void HandOver(LaunchResult& launched, size_t index, PJRT_Device& device,
               PJRT_LoadedExecutable_Execute_Args& args) {
-  const std::vector<int>& memory_kinds = args.executable->program->results.memory_kinds;
+  const Signature& results = args.executable->program->results;
   for (size_t i = 0; i < launched.results.size(); ++i) {
     args.output_lists[index][i] =
-        new PJRT_Buffer{std::move(launched.results[i]), &device.memories[memory_kinds[i]]};
+        new PJRT_Buffer(std::move(launched.results[i]), device.memories[results.memory_kinds[i]],
+                        results.layouts[i]);
   }
   if (args.device_complete_events != nullptr) {
     args.device_complete_events[index] = Wrap(std::move(launched.done));
@@ -81,6 +107,8 @@ absl::Status ExecuteOnOne(PJRT_Device& device, PJRT_LoadedExecutable_Execute_Arg
   }
   TILERUN_ASSIGN_OR_RETURN(LaunchResult launched,
                            executable.Launch(*device.executor, ArgumentsOf(args), options));
+  // The peers of a member may not have been launched yet.
+  if (options.member == nullptr && CallMustWait(executable)) launched.done.Await().IgnoreError();
   HandOver(launched, 0, device, args);
   return absl::OkStatus();
 }
@@ -97,10 +125,11 @@ absl::Status ExecuteOnAll(PJRT_LoadedExecutable_Execute_Args& args) {
         {device->executor.get(),
          std::span(arguments).subspan(launches.size() * args.num_args, args.num_args), options});
   }
-  TILERUN_ASSIGN_OR_RETURN(
-      std::vector<LaunchResult> launched,
-      args.executable->program->executable->LaunchTogether(std::move(launches), assignment.roster));
+  const Executable& executable = *args.executable->program->executable;
+  TILERUN_ASSIGN_OR_RETURN(std::vector<LaunchResult> launched,
+                           executable.LaunchTogether(std::move(launches), assignment.roster));
   for (size_t i = 0; i < launched.size(); ++i) {
+    if (CallMustWait(executable)) launched[i].done.Await().IgnoreError();
     HandOver(launched[i], i, *assignment.local_devices[i], args);
   }
   return absl::OkStatus();
@@ -117,6 +146,7 @@ absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "a call on %d devices was given arguments for %d", expected, args.num_devices));
   }
+  TILERUN_RETURN_IF_ERROR(CheckLayouts(args));
   if (args.execute_device != nullptr) return ExecuteOnOne(*args.execute_device, args);
   if (expected == 0) return absl::OkStatus();
   return assignment.device_count() == 1 ? ExecuteOnOne(*assignment.local_devices[0], args)
@@ -171,6 +201,8 @@ void BindSignatures(PJRT_Api& api) {
 }
 
 }  // namespace
+
+void FinishCallbacksInCalls() { calls_finish_callbacks = true; }
 
 void BindExecutables(PJRT_Api& api) {
   BindLoaded(api);

@@ -43,6 +43,10 @@ absl::Status Compile(PJRT_Client_Compile_Args& args);
 // Sets the figures of `cost_analysis()`, from the executable.
 void DescribeCost(Program& program);
 
+// From now on, a call with callbacks returns only after its run, for a process that may be killed
+// at any time between two calls.
+void FinishCallbacksInCalls();
+
 }  // namespace tilerun::pjrt
 
 struct PJRT_Executable {

@@ -1,32 +1,12 @@
 #include "plugin/pjrt/extensions.h"
 
-#include <string>
-#include <vector>
-
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "plugin/pjrt/bind.h"
 #include "plugin/pjrt/buffer.h"
 #include "plugin/pjrt/executable.h"
-#include "plugin/pjrt/shapes.h"
+#include "plugin/pjrt/layouts.h"
 #include "xla/pjrt/c/pjrt_c_api_shardings_extension.h"
 
-struct PJRT_Layouts_MemoryLayout {
-  std::string text;  // As XLA prints it: "{1,0}".
-};
-
 namespace tilerun::pjrt {
-
-PJRT_Layouts_MemoryLayout* RowMajorLayout(size_t rank) {
-  static auto* const by_rank = [] {
-    auto* layouts = new std::vector<PJRT_Layouts_MemoryLayout>;
-    for (size_t i = 0; i <= kMaxRank; ++i) {
-      layouts->push_back({absl::StrFormat("{%s}", absl::StrJoin(RowMajorOrder(i), ","))});
-    }
-    return layouts;
-  }();
-  return &by_rank->at(rank);
-}
 
 PJRT_Extension_Base* LayoutsExtension(PJRT_Extension_Base* next) {
   static PJRT_Layouts_Extension table = {
@@ -35,7 +15,7 @@ PJRT_Extension_Base* LayoutsExtension(PJRT_Extension_Base* next) {
   Bind(table.PJRT_Layouts_PJRT_Client_GetDefaultLayout, kDefaultLayout);
   Bind(table.PJRT_Layouts_PJRT_Topology_GetDefaultLayout, kDefaultLayout);
   Bind(table.PJRT_Layouts_PJRT_Buffer_MemoryLayout,
-       [](auto& args) { args.layout = RowMajorLayout(args.buffer->tensor->shape().dims.size()); });
+       [](auto& args) { args.layout = args.buffer->layout; });
   Bind(table.PJRT_Layouts_PJRT_Executable_GetParameterLayouts, [](auto& args) {
     LendAll(args.executable->program->parameters.layouts, args.layouts, args.num_parameters);
   });

@@ -2,8 +2,6 @@
 // each program, and parsing that text, after every compile.
 #pragma once
 
-#include <cstddef>
-
 #include "xla/pjrt/c/pjrt_c_api.h"
 #include "xla/pjrt/c/pjrt_c_api_layouts_extension.h"
 
@@ -12,8 +10,5 @@ namespace tilerun::pjrt {
 // Each returns a table that lasts as long as the process, and links to `next`. Call them once.
 PJRT_Extension_Base* LayoutsExtension(PJRT_Extension_Base* next);
 PJRT_Extension_Base* ShardingsExtension(PJRT_Extension_Base* next);
-
-// The layout of all our arrays of that rank. It lasts as long as the process.
-PJRT_Layouts_MemoryLayout* RowMajorLayout(size_t rank);
 
 }  // namespace tilerun::pjrt

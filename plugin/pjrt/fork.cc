@@ -24,7 +24,7 @@ absl::Status ReadInPlace(const PJRT_Buffer_ToHostBuffer_Args& args) {
   if (args.dst == nullptr || std::cmp_less(args.dst_size, shape.byte_size())) return ForkError();
   TILERUN_ASSIGN_OR_RETURN(const std::byte* data, tensor.UnsafeAddress());
   TILERUN_ASSIGN_OR_RETURN(const Dims dense, ByteStrides(shape, nullptr));
-  TILERUN_ASSIGN_OR_RETURN(const Dims strides, ByteStrides(shape, args.host_layout));
+  TILERUN_ASSIGN_OR_RETURN(const Dims strides, args.src->HostStrides(args.host_layout));
   StridedCopy(shape.dims, ByteWidth(shape.type), data, dense, static_cast<std::byte*>(args.dst),
               strides);
   return absl::OkStatus();

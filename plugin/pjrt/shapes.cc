@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -51,12 +50,6 @@ constexpr std::array kPjrtTypes = {
 };
 static_assert(kPjrtTypes.size() == kElementTypeCount);
 
-constexpr std::array<int64_t, kMaxRank> kCountdown = [] {
-  std::array<int64_t, kMaxRank> numbers{};
-  std::iota(numbers.rbegin(), numbers.rend(), 0);
-  return numbers;
-}();
-
 }  // namespace
 
 PJRT_Buffer_Type ToPjrt(ElementType type) { return kPjrtTypes[static_cast<size_t>(type)]; }
@@ -75,34 +68,31 @@ absl::StatusOr<Shape> ToShape(PJRT_Buffer_Type type, std::span<const int64_t> di
   return shape;
 }
 
-absl::StatusOr<Dims> ByteStrides(const Shape& shape, const PJRT_Buffer_MemoryLayout* layout) {
-  std::span<const int64_t> order = RowMajorOrder(shape.dims.size());
-  if (layout != nullptr && layout->type == PJRT_Buffer_MemoryLayout_Type_Strides) {
+absl::StatusOr<Layout*> ToLayout(const Shape& shape, const PJRT_Buffer_MemoryLayout* layout) {
+  Layout* const row_major = RowMajorLayout(shape.dims.size());
+  if (layout == nullptr) return row_major;
+  if (layout->type == PJRT_Buffer_MemoryLayout_Type_Strides) {
     return absl::UnimplementedError("layouts given as strides are not supported");
   }
-  if (layout != nullptr) {
-    if (layout->tiled.num_tiles > 0) {
-      return absl::UnimplementedError("tiled layouts are not supported");
-    }
-    const std::span given(layout->tiled.minor_to_major, layout->tiled.minor_to_major_size);
-    if (!std::ranges::is_permutation(given, order)) {
-      return absl::InvalidArgumentError(absl::StrFormat(
-          "{%s} is not a layout of %s", absl::StrJoin(given, ","), shape.ToString()));
-    }
-    order = given;
+  if (layout->tiled.num_tiles > 0)
+    return absl::UnimplementedError("tiled layouts are not supported");
+  const std::span given(layout->tiled.minor_to_major, layout->tiled.minor_to_major_size);
+  if (!std::ranges::is_permutation(given, row_major->order)) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("{%s} is not a layout of %s", absl::StrJoin(given, ","), shape.ToString()));
   }
-  Dims strides(order.size());
+  return LayoutOf({given.rbegin(), given.rend()});
+}
+
+absl::StatusOr<Dims> ByteStrides(const Shape& shape, const PJRT_Buffer_MemoryLayout* layout) {
+  TILERUN_ASSIGN_OR_RETURN(const Layout* known, ToLayout(shape, layout));
+  Dims strides(shape.dims.size());
   int64_t stride = ByteWidth(shape.type);
-  for (const int64_t dimension : order) {
+  for (const int64_t dimension : known->minor_to_major) {
     strides[dimension] = stride;
     stride *= shape.dims[dimension];
   }
   return strides;
-}
-
-std::span<const int64_t> RowMajorOrder(size_t rank) {
-  TILERUN_CHECK(rank <= kCountdown.size());
-  return std::span(kCountdown).last(rank);
 }
 
 }  // namespace tilerun::pjrt

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/shape.h"
+#include "plugin/pjrt/layouts.h"
 #include "xla/pjrt/c/pjrt_c_api.h"
 
 namespace tilerun::pjrt {
@@ -14,10 +15,8 @@ PJRT_Buffer_Type ToPjrt(ElementType type);
 
 absl::StatusOr<Shape> ToShape(PJRT_Buffer_Type type, std::span<const int64_t> dims);
 
-// The strides of `shape` in `layout`, in bytes. A null layout is dense and row-major.
+// For both, a null layout is dense and row-major.
+absl::StatusOr<Layout*> ToLayout(const Shape& shape, const PJRT_Buffer_MemoryLayout* layout);
 absl::StatusOr<Dims> ByteStrides(const Shape& shape, const PJRT_Buffer_MemoryLayout* layout);
-
-// The dimensions of a row-major array from minor to major. They last as long as the process.
-std::span<const int64_t> RowMajorOrder(size_t rank);
 
 }  // namespace tilerun::pjrt

@@ -8,15 +8,19 @@
 namespace tilerun::pjrt {
 
 absl::StatusOr<Signature> Signature::Make(std::span<const Shape> shapes,
-                                          std::span<const std::string> memory_kinds) {
+                                          std::span<const std::string> memory_kinds,
+                                          const std::map<int, Dims>& orders) {
   TILERUN_CHECK(shapes.size() == memory_kinds.size());
   Signature signature;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    const Dims& dims = shapes[i].dims;
+    const auto order = orders.find(static_cast<int>(i));
+    Layout* const layout =
+        order == orders.end() ? RowMajorLayout(shapes[i].dims.size()) : LayoutOf(order->second);
+    const Dims dims = layout->FromStored(shapes[i].dims);
     signature.types.push_back(ToPjrt(shapes[i].type));
     signature.ranks.push_back(dims.size());
     signature.all_dims.insert(signature.all_dims.end(), dims.begin(), dims.end());
-    signature.layouts.push_back(RowMajorLayout(dims.size()));
+    signature.layouts.push_back(layout);
 
     TILERUN_ASSIGN_OR_RETURN(const int kind, FindMemoryKind(memory_kinds[i]));
     signature.memory_kinds.push_back(kind);

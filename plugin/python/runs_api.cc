@@ -10,6 +10,7 @@
 #include "driver/executor/executor_core.h"
 #include "driver/runtime/effectful_run.h"
 #include "driver/runtime/failure_log.h"
+#include "plugin/pjrt/executable.h"
 #include "plugin/process.h"
 #include "plugin/python/report.h"
 
@@ -22,6 +23,7 @@ struct HostRun {
   const char* device;
   const feeds::Handle* feeds;
   size_t feed_count;
+  int64_t thread;
   bool is_nested;
   bool has_unbounded_loop;
   bool has_lasting_effects;
@@ -61,7 +63,7 @@ TILERUN_API int tilerun_effectful_runs(const HostRun** list, size_t* count) {
     runs = runtime::EffectfulRun::InFlight();
     for (const runtime::EffectfulRun::Facts& run : runs) {
       views.push_back({run.number, run.program.c_str(), run.device.c_str(), run.feeds.data(),
-                       run.feeds.size(), run.is_nested, run.has_unbounded_loop,
+                       run.feeds.size(), run.thread, run.is_nested, run.has_unbounded_loop,
                        run.has_lasting_effects, run.asks_has_next});
     }
     *list = views.data();
@@ -83,6 +85,8 @@ TILERUN_API int tilerun_cancel_runs(int64_t launched_before, int64_t started_bef
     return absl::OkStatus();
   });
 }
+
+TILERUN_API void tilerun_finish_callbacks_in_calls() { pjrt::FinishCallbacksInCalls(); }
 
 TILERUN_API void tilerun_note_error_seen(const char* text, size_t size) {
   ReportUnlessForked([&] { runtime::FailureLog::Shared().NoteSeen({text, size}); });

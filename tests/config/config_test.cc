@@ -52,7 +52,7 @@ TEST(Options, ErrorsNameTheFieldTheLineAndWhatIsAllowed) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"\nsim { tile: 4 }", "line 2: there is no field named \"sim.tile\"; allowed: model, memo"},
       {"{\n\n\"engine\": \"x\"}", "line 3: engine: \"x\" is not valid; allowed: AUTO, EVALUATOR"},
-      {"device_count: 0", "line 1: device_count: 0 is out of range; allowed: 1 to 64"},
+      {"device_count: 0", "line 1: device_count: 0 is out of range; allowed: 1 to 1024"},
       {"device_count: 1.5", "allowed: a whole number"},
       {"device_count: 4294967297", "fits in 32 bits"},
       {"device_count: 1 device_count: 2", "device_count: is set twice"},

@@ -35,7 +35,7 @@ def test_one_report_has_the_steps_of_keras_and_a_program_of_jax(tmp_path):
 
 
 def test_jax_starts_after_tensorflow_is_imported():
-    code = "import tensorflow, jax; print(jax.numpy.ones(1).device.platform)"
+    code = "import tensorflow, jax; print(jax.numpy.ones(1).device.device_kind)"
     assert python(code, JAX_PLATFORMS="tilecpu") == ["tilecpu"]
 
 

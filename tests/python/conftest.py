@@ -1,5 +1,10 @@
-"""Most tests share one JAX, with XLA:CPU as the oracle. Tests of start-up get their own process."""
+"""Most tests share one JAX, in which tilecpu is the CPU backend, as the README starts it.
 
+Those with the mark `beside_xla` compare with XLA:CPU. The flag --beside-xla starts that too, and
+runs them in place of the rest. Tests of start-up get their own process.
+"""
+
+import functools
 import os
 import signal
 import subprocess
@@ -9,24 +14,48 @@ import textwrap
 
 import pytest
 
-os.environ["JAX_PLATFORMS"] = "cpu,tilecpu,tilesim"
 os.environ["TILERUN_OPTIONS"] = "device_count: 3 devices { ordinal: 2 sim { memory_bytes: 4e6 } }"
 # Keeps the executable cache, here and in child processes, out of the user's folder.
 os.environ["XDG_CACHE_HOME"] = (_caches := tempfile.TemporaryDirectory()).name
 
 import jax
 
-from tilerun import _jax_internals
+from tilerun import _jax_internals, _platforms
 
 # A background job ignores Ctrl-C, and so would the processes that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--beside-xla", action="store_true", help="run the tests that need XLA:CPU")
+
+
+def pytest_configure(config):
+    platforms = "cpu,tilecpu,tilesim" if config.option.beside_xla else "tilecpu,tilesim"
+    os.environ["JAX_PLATFORMS"] = platforms
+    jax.config.update("jax_platforms", platforms)
+    if not config.option.beside_xla:
+        jax.devices = functools.partial(_devices_but_of_xla, jax.devices)
+
+
+def _devices_but_of_xla(devices, backend=None):
+    assert backend != "cpu", "without the mark beside_xla, this would compare tilecpu with itself"
+    return devices(backend)
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_chosen(item):
+        return (item.get_closest_marker("beside_xla") is not None) == config.option.beside_xla
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_chosen(item)])
+    items[:] = filter(is_chosen, items)
 
 
 @pytest.fixture(autouse=True)
 def forget_effects():
     """JAX would raise a failed run's error again from another test's effects_barrier."""
     yield
-    _jax_internals.forget_effects(["tilecpu", "tilesim"])
+    _jax_internals.forget_effects(_platforms.OURS)
 
 
 @pytest.fixture(params=["tilecpu", "tilesim"])

@@ -22,6 +22,15 @@ static ffi::Error DescribeImpl(Ints x, IntsOut out) {
 }
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Describe, DescribeImpl, ffi::Ffi::Bind().Arg<Ints>().Ret<Ints>());
 
+// Fills the result with the sizes that it sees, as the digits of one number.
+static ffi::Error SizesImpl(Ints x, IntsOut out) {
+  int64_t number = 0;
+  for (const int64_t size : x.dimensions()) number = number * 10 + size;
+  std::fill_n(out->typed_data(), out->element_count(), static_cast<int32_t>(number));
+  return ffi::Error::Success();
+}
+XLA_FFI_DEFINE_HANDLER_SYMBOL(Sizes, SizesImpl, ffi::Ffi::Bind().Arg<Ints>().Ret<Ints>());
+
 static ffi::Error IotaImpl(IntsOut out) {
   std::iota(out->typed_data(), out->typed_data() + out->element_count(), 0);
   return ffi::Error::Success();

@@ -9,6 +9,8 @@ from edge_cases import CASES
 from tilerun._bench import comparison
 from tilerun._bench.workloads.standard import WORKLOADS
 
+pytestmark = pytest.mark.beside_xla
+
 BUILDERS = CASES | {name: builder for name, (_, builder) in WORKLOADS.items()}
 
 

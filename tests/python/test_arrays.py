@@ -55,6 +55,7 @@ def test_any_host_strides(device, view):
     assert_array_equal(jax.device_put(x, device), x, strict=True)
 
 
+@pytest.mark.beside_xla
 def test_arrays_move_between_devices_and_programs_follow_them(platform):
     x = np.arange(4.0, dtype=np.float32)
     y = x
@@ -79,7 +80,7 @@ def test_numpy_gets_a_view_on_tilecpu_and_a_copy_on_tilesim(device):
     x = jnp.arange(1000.0) + 1
     host = np.asarray(x)
     assert not host.flags.writeable
-    assert (host.ctypes.data == x.unsafe_buffer_pointer()) == (device.platform == "tilecpu")
+    assert (host.ctypes.data == x.unsafe_buffer_pointer()) == (device.device_kind == "tilecpu")
 
 
 def test_a_view_survives_donation_and_deletion(device):
@@ -145,7 +146,7 @@ def test_freed_memory_goes_back_to_the_system_and_then_no_thread_wakes(python):
 def test_only_tilecpu_shares_an_array_from_dlpack_and_it_never_writes_it(device):
     host = aligned_array(1 << 16)
     x = jnp.from_dlpack(host)
-    assert (x.unsafe_buffer_pointer() == host.ctypes.data) == (device.platform == "tilecpu")
+    assert (x.unsafe_buffer_pointer() == host.ctypes.data) == (device.device_kind == "tilecpu")
     assert_array_equal(jax.jit(lambda x: x + 1, donate_argnums=0)(x), 1)
     assert_array_equal(host, 0)
 
@@ -162,6 +163,7 @@ def test_transfer_guards(sim):
         assert_array_equal(jax.device_get(y), 2)
 
 
+@pytest.mark.beside_xla
 def test_link_stats_count_each_direction(sim):
     other = jax.devices("tilesim")[1]
     for device in (sim, other):  # A swap takes what other tests have left.
@@ -204,13 +206,14 @@ def test_dlpack_export(device):
     shared = np.from_dlpack(x)
     assert_array_equal(shared, np.asarray(x), strict=True)
     assert not np.shares_memory(np.from_dlpack(x, copy=True), shared)
-    if device.platform == "tilecpu":
+    if device.device_kind == "tilecpu":
         assert np.from_dlpack(x, copy=False).ctypes.data == x.unsafe_buffer_pointer()
     else:
         with pytest.raises(BufferError, match="copy=False"):
             np.from_dlpack(x, copy=False)
 
 
+@pytest.mark.beside_xla
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16, jnp.float8_e5m2, jnp.bool])
 def test_dlpack_to_and_from_xla(device, dtype):
     cpu = jax.devices("cpu")[0]

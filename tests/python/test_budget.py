@@ -56,6 +56,7 @@ def test_a_chosen_device_stays_the_default(small_sim, tilesim_budget):
         square(MATRIX)
 
 
+@pytest.mark.beside_xla
 def test_a_budget_that_checks_nothing_fails(tilesim_budget):
     with pytest.raises(AssertionError, match="Nothing ran on tilesim"), tilesim_budget(cycles=1):
         square(jax.device_put(MATRIX, jax.devices("cpu")[0]))

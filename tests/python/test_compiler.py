@@ -52,6 +52,7 @@ def update_in_inner_loop(i, x):
     return lax.fori_loop(0, 3, lambda j, x: x.at[i, j].set(x[j, i]), x)
 
 
+@pytest.mark.beside_xla
 @pytest.mark.parametrize(
     "body", [swap_rows, read_after_update, update_in_branch, update_in_inner_loop]
 )
@@ -170,6 +171,7 @@ def shift_rows(z, rows):
     return lax.fori_loop(1, len(z), lambda i, z: z.at[i].set(z[i - 1] * 1j + z[i]), z)
 
 
+@pytest.mark.beside_xla
 @pytest.mark.parametrize(
     "fn",
     [
@@ -200,6 +202,7 @@ def recur_over_columns(z, i):
     return lax.fori_loop(1, 4, lambda j, z: z.at[:, j].set(z[:, j - 1] * 1j + z[:, i]), z)
 
 
+@pytest.mark.beside_xla
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 @pytest.mark.parametrize(
     "fn",
@@ -304,6 +307,7 @@ def test_large_products_of_narrow_integers_are_exact(device, dtype, length):
         np.testing.assert_array_equal(got, exact.astype(result))
 
 
+@pytest.mark.beside_xla
 @pytest.mark.parametrize("trips", [4, 7])
 def test_stencils_whose_arrays_take_turns(device, trips):
     def leapfrog(_, state):

@@ -271,6 +271,7 @@ def test_a_function_fuses_with_its_neighbours(name):
     assert program.memory_analysis().temp_size_in_bytes == 0
 
 
+@pytest.mark.beside_xla
 def test_functions_and_their_derivatives_work_on_shards(platform):
     def fn(z):
         return jax.jvp(lambda z: [FUNCTIONS[name][0](z) for name in NAMES], [z], [z * 0 + 1])

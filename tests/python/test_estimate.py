@@ -357,6 +357,7 @@ def test_a_chip_of_your_own(tmp_path):
         on("exchange { bytes_per_cycle: 0 }")
 
 
+@pytest.mark.beside_xla
 def test_estimate_says_what_it_needs():
     with pytest.raises(TypeError, match=r"compile\(\), not a Lowered"):
         tilerun.estimate(jax.jit(jnp.sin).lower(1.0))

@@ -181,3 +181,69 @@ def test_ctrl_c_cancels_what_exit_waits_for(run):
     """
     done = run(code, status=130)
     assert (done.stdout, done.stderr.count("Tilerun cancelled the run")) == ("", 1)
+
+
+def test_a_callback_may_use_a_thread_pool_during_exit(run):
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor()
+        save = lambda: time.sleep(0.5) or pool.submit(print, "saved").result()
+        on(0, lambda: io_callback(save, None))
+    """
+    assert run(code).stdout == "saved\n"
+
+
+def test_an_exception_that_a_console_caught_ends_nothing(run):
+    code = """
+        import code
+        code.InteractiveInterpreter().runsource("1 / 0")
+        on(0, lambda: io_callback(lambda: time.sleep(2.3) or print("saved"), None))
+    """
+    assert run(code).stdout == "saved\n"
+
+
+def test_catching_one_failure_of_a_loop_of_calls_is_enough(run):
+    code = """
+        def refuse(x):
+            raise ValueError(f"bad step {x}")
+
+        step = jax.jit(lambda x: io_callback(refuse, x, x))
+        results = [step(np.int32(number)) for number in range(5)]
+        try:
+            results[0].block_until_ready()
+        except jax.errors.JaxRuntimeError:
+            print("caught")
+    """
+    assert run(code).stdout == "caught\n"
+
+
+def test_a_daemon_thread_that_waits_in_a_callback_does_not_hold_the_exit(run):
+    code = """
+        waits = threading.Event()
+
+        def serve():
+            on(0, lambda: io_callback(lambda: waits.set() or threading.Event().wait(), None))
+            threading.Event().wait()
+
+        threading.Thread(target=serve, daemon=True).start()
+        waits.wait()
+    """
+    assert "with the daemon thread that launched it" in run(code).stderr
+
+
+def test_the_workers_of_a_pool_lose_no_callback(python, tmp_path):
+    script = """
+        import multiprocessing, pathlib, time
+
+        def work(name):
+            import jax
+            save = lambda: time.sleep(0.5) or pathlib.Path(name).write_text("saved")
+            jax.jit(lambda: jax.debug.callback(save))()
+
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                pool.map(work, ["first", "second"])
+    """
+    (tmp_path / "script.py").write_text(textwrap.dedent(script))
+    python("script.py", "-", JAX_PLATFORMS="tilecpu")
+    assert (tmp_path / "second").read_text() == "saved"

@@ -159,6 +159,7 @@ def with_callback():
     return jax.jit(lambda x: jax.pure_callback(np.sin, x, x)).lower(X).compile()
 
 
+@pytest.mark.beside_xla
 def test_what_cannot_be_exported_leaves_the_old_file(device, tmp_path):
     path = tmp_path / "f"
     path.write_text("old")

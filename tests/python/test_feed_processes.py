@@ -94,6 +94,7 @@ def test_soak(python):
     assert "intact" in python("-m", "tilerun", "bench", "feeds", "--soak", "10000").stdout
 
 
+@pytest.mark.beside_xla
 def test_another_backend_is_refused():
     cpu = jax.devices("cpu")[0]
     with jax.default_device(cpu), pytest.raises(NotImplementedError, match="needs tilecpu"):

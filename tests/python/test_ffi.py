@@ -12,7 +12,10 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.errors import JaxRuntimeError
+from jax.extend.core import Primitive
 from jax.ffi import ffi_call, pycapsule, register_ffi_target
+from jax.interpreters import mlir
+from jaxlib.mlir import ir
 
 HERE = Path(__file__).parent
 PLAIN = [
@@ -23,6 +26,7 @@ PLAIN = [
     "Fail",
     "Increment",
     "Iota",
+    "Sizes",
     "Square",
     "TypeCodes",
 ]
@@ -76,6 +80,7 @@ def test_empty_and_scalar_buffers(device):
     assert ffi_call("Describe", ints(1))(np.int32(7)).tolist() == [7]
 
 
+@pytest.mark.beside_xla
 def test_element_types_match_xla(device, library):
     types = [bool, jnp.int8, jnp.uint16, jnp.bfloat16, jnp.float8_e4m3fn, jnp.complex64]
     args = [np.zeros(2, dtype) for dtype in types]
@@ -225,6 +230,7 @@ def test_state_lasts_as_long_as_its_program(device, library):
     assert live.value == 0
 
 
+@pytest.mark.beside_xla
 def test_a_platform_prefers_its_own_handler_to_the_cpu_one(library):
     register_ffi_target("Shared", pycapsule(library.Describe), platform="cpu")
     register_ffi_target("Shared", pycapsule(library.TypeCodes), platform="tilesim")
@@ -274,3 +280,34 @@ def test_the_example(python):
     example = HERE.parents[1] / "examples/custom_call/rms_norm.py"
     done = python(f"import runpy; runpy.run_path({str(example)!r}, run_name='__main__')")
     assert done.stdout.count("['0.849', '1.131', '1.000', '-1.000']") == 2
+
+
+@pytest.mark.parametrize("layout", [(1, 0), (0, 1)], ids=["row-major", "column-major"])
+@pytest.mark.parametrize(
+    ("rule", "batch_rank", "seen"),
+    [
+        (None, None, [69, 69]),
+        (None, 1, [29, 69]),
+        ("([i, j])->([i, j]) {i=6, j=9}", 1, [29, 69]),
+        ("([i, j])->([i, j]) {i=6, j=9}", None, [29, 63]),
+        ("([i, j])->([i, j]) {i=6, j=9} need_replication={i}", None, [63, 63]),
+        ("([i, j])->([i, k]) {i=6, j=9, k=9}", None, [29, 69]),
+    ],
+)
+def test_a_handler_gets_the_shards_that_its_call_allows(platform, layout, rule, batch_rank, seen):
+    def lower(ctx, x):
+        attributes = {}
+        if rule:
+            attributes["sdy.sharding_rule"] = ir.Attribute.parse(f"#sdy.op_sharding_rule<{rule}>")
+        if batch_rank:
+            attributes["mhlo.frontend_attributes"] = mlir.ir_attribute({"num_batch_dims": "1"})
+        call = jax.ffi.ffi_lowering("Sizes", operand_layouts=[layout], extra_attributes=attributes)
+        return call(ctx, x)
+
+    sizes = Primitive("sizes")
+    sizes.def_abstract_eval(lambda x: x)
+    mlir.register_lowering(sizes, lower)
+    mesh = jax.sharding.Mesh(jax.devices(platform), "x")
+    for spec, expected in zip((jax.P("x"), jax.P(None, "x")), seen, strict=True):
+        x = jax.device_put(np.zeros((6, 9), np.int32), jax.NamedSharding(mesh, spec))
+        np.testing.assert_array_equal(jax.jit(sizes.bind)(x), expected)

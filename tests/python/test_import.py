@@ -208,6 +208,7 @@ CASES = {
 }
 
 
+@pytest.mark.beside_xla
 @pytest.mark.parametrize("name", CASES)
 def test_rare_op(device, name):
     body, result, expected = CASES[name]
@@ -234,6 +235,7 @@ def test_constant(device, value):
     np.testing.assert_array_equal(jax.jit(lambda: jnp.asarray(value))(), value, strict=True)
 
 
+@pytest.mark.beside_xla
 @pytest.mark.parametrize("algorithm", list(lax.RandomAlgorithm), ids=str)
 def test_random_bits_match_xla(algorithm):
     @jax.jit
@@ -373,7 +375,7 @@ REFUSED = {
         "UNIMPLEMENTED.*uniform_quantize at model.py:12:3",
     ),
     "compiled_pallas": (custom_call("tpu_custom_call"), "UNIMPLEMENTED.*Pallas.*interpret=True"),
-    "custom_partitioning": (custom_call("CustomSPMDPartitioning"), "custom_partitioning is not"),
+    "custom_partitioning": (custom_call("CustomSPMDPartitioning"), "for this platform alone"),
 }
 
 

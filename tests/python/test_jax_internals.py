@@ -1,5 +1,6 @@
 """One test for each use of a private JAX name, so that a new JAX shows which has changed."""
 
+import sys
 import threading
 
 import jax
@@ -14,6 +15,7 @@ import tilerun
 from tilerun import _jax_internals
 
 
+@pytest.mark.beside_xla
 def test_make_client(platform):
     client = jax.devices(platform)[0].client
     assert client.platform == platform
@@ -34,6 +36,7 @@ def test_qr_primitive():
     assert _jax_internals.qr_primitive(pivoting=True).name == "geqp3"
 
 
+@pytest.mark.beside_xla
 def test_lower_compiled_pallas_with(device):
     def kernel(x, y):
         y[...] = x[...]
@@ -58,6 +61,7 @@ def test_cpu_ffi_target():
     assert _jax_internals.cpu_ffi_target("no such target") is None
 
 
+@pytest.mark.beside_xla
 def test_allow_export(device):
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, n"), jnp.float32)
     function = jax.jit(lambda a: (jnp.linalg.eigvalsh(a), jnp.linalg.det(a)))
@@ -66,6 +70,7 @@ def test_allow_export(device):
     assert (values.tolist(), determinant) == ([2, 3], 6)
 
 
+@pytest.mark.beside_xla
 def test_take_callbacks(device):
     function = jax.jit(lambda x: jax.pure_callback(abs, x, x))
     assert "tilerun.send_start" in function.lower(1).as_text()
@@ -111,6 +116,7 @@ def test_wrap_lowering(device):
     assert jax.jit(primitive.bind)(1) == 5
 
 
+@pytest.mark.beside_xla
 def test_borrow_cpu_lowerings(device):
     assert jax.jit(scaling_primitive(cpu=2).bind)(1) == 2
     assert jax.jit(scaling_primitive(cpu=2, common=3).bind)(1) == 3
@@ -220,7 +226,7 @@ def test_thread_owners(device):
 
 
 def test_before_each_compile(monkeypatch):
-    compiler, calls = _jax_internals.compiler, []
+    compiler, calls = sys.modules["jax._src.compiler"], []
     monkeypatch.setattr(compiler, "compile_or_get_cached", compiler.compile_or_get_cached)
     _jax_internals.before_each_compile(["tilesim"], lambda: calls.append(platform))
     for platform in ("tilecpu", "tilesim"):

@@ -3,10 +3,13 @@
 import functools
 
 import jax
+import jax.extend.backend
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.lax import linalg
+
+pytestmark = pytest.mark.beside_xla
 
 # Each type once; real and complex each on both sides of the size where plain loops end.
 SMALL_TYPES, LARGE_TYPES = [np.float32, np.complex128], [np.float64, np.complex64]
@@ -219,3 +222,34 @@ def test_products_do_not_depend_on_the_number_of_threads(python):
     """
     one, many = (python(code, JAX_PLATFORMS="tilecpu", CPUS=n).stdout for n in ("1", "64"))
     assert one == many != ""
+
+
+def others(a):
+    h, taus = jnp.linalg.qr(a, mode="raw")
+    diagonals = a[..., 0, :].at[..., 0].set(0), a[..., 1, :] + 9, a[..., 2, :].at[..., -1].set(0)
+    return (
+        linalg.triangular_solve(a, a, transpose_a=True, conjugate_a=True, unit_diagonal=True),
+        linalg.triangular_solve(a, a, left_side=True, lower=True, unit_diagonal=True),
+        linalg.ormqr(h.mT, taus, a, left=False, transpose=True),
+        [linalg.tridiagonal_solve(*diagonals, a, perturb_singular=p) for p in (False, True)],
+        jnp.linalg.cholesky(-jnp.eye(a.shape[-1], dtype=a.dtype)),
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize("function", [rectangular, square, others])
+def test_a_module_for_xla_calls_our_kernels_in_place_of_lapack_handlers(device, function, dtype):
+    a = normal((2, 3, 5) if function is rectangular else (2, 4, 4), dtype)
+    lowered = jax.jit(function).trace(a).lower(lowering_platforms=("cpu",)).as_text()
+    options = jax.extend.backend.get_compile_options(1, 1)
+    program = device.client.compile_and_load(lowered, [device], options)
+    assert "lapack_" in lowered
+    assert "_ffi" not in program.get_hlo_text()
+    assert_close(program.execute([jax.device_put(a)]), jax.jit(function)(a), dtype)
+
+
+def test_an_svd_may_have_a_symbolic_size(device):
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 3"), np.float64)
+    values = jax.export.export(jax.jit(jnp.linalg.svdvals), platforms=[device.platform])(spec)
+    a = normal((5, 3), np.float64)
+    assert_close(values.call(a), np.linalg.svdvals(a), np.float64)

@@ -71,6 +71,7 @@ def exact_fold(name):
     return exactly(FOLDS[name], small_integers(3000, 6, dtype="float32"))
 
 
+@pytest.mark.beside_xla
 @pytest.mark.parametrize("dtype", NARROW)
 @pytest.mark.parametrize("name", FOLDS)
 def test_narrow_floats_are_summed_in_f32(jit, name, dtype):
@@ -78,6 +79,7 @@ def test_narrow_floats_are_summed_in_f32(jit, name, dtype):
     assert_rounded_once(got, exact_fold(name), dtype)
 
 
+@pytest.mark.beside_xla
 @pytest.mark.parametrize("name", ["columns", "everything", "scan down", "scatter", "windows"])
 def test_sharded_sums_round_once(platform, name):
     mesh = jax.sharding.Mesh(jax.devices(platform)[:2], "x")
@@ -129,6 +131,7 @@ SPARSE_UPDATES = {
 }
 
 
+@pytest.mark.beside_xla
 @pytest.mark.parametrize("name", SPARSE_UPDATES)
 def test_sparse_updates_land_where_they_should(jit, name):
     x = small_integers(50, 50, 50, dtype="bfloat16") * jnp.bfloat16(256)
@@ -179,6 +182,7 @@ def relative_error(got, exact):
     return np.max(np.abs(wide(got) - exact) / np.maximum(exact, 1e-30))
 
 
+@pytest.mark.beside_xla
 @pytest.mark.parametrize("name", LONG_SUMS)
 def test_long_sums_are_as_accurate_as_xla_s(jit, name):
     fn = jit(LONG_SUMS[name])
@@ -211,3 +215,9 @@ def test_blocks_keep_special_values(jit, special):
     assert_array_equal(got, special)
     assert np.isnan(special) or np.all(np.signbit(got) == np.signbit(special))
     assert_array_equal(jit(lambda x: jnp.cumsum(x, 0))(x)[17:], special)
+
+
+def test_a_scatter_whose_updates_mostly_meet_in_one_place():
+    tenths, segments = np.full(1 << 21, 0.1, np.float32), np.zeros(1 << 21, np.int32)
+    sums = jax.jit(lambda x, ids: jax.ops.segment_sum(x, ids, 8192))(tenths, segments)
+    assert sums[0] == np.float32(0.1) * (1 << 21)

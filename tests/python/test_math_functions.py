@@ -157,6 +157,7 @@ def test_bound_and_special_values(name, dtype, engine):
     assert np.all(np.abs(got[np.abs(exact) < tiny]) <= tiny)
 
 
+@pytest.mark.beside_xla
 @pytest.mark.skipif(not IS_NEWEST, reason="the XLA:CPU of an older JAX is no standard")
 @both_types
 @pytest.mark.parametrize("name", NAMES)
@@ -189,6 +190,7 @@ BUILT_FROM_OTHERS = {
 }
 
 
+@pytest.mark.beside_xla
 @pytest.mark.skipif(not IS_NEWEST, reason="the XLA:CPU of an older JAX is no standard")
 @pytest.mark.parametrize("name", BUILT_FROM_OTHERS)
 def test_functions_that_jax_builds_are_as_near_as_on_xla(name):
@@ -295,9 +297,9 @@ def test_shards_stay_where_they_are(platform, axis_type):
     assert_allclose(compiled(x), scipy.special.gammaln(values), rtol=1e-6)
 
 
-def test_exported_for_any_size(device):
+def test_exported_for_any_size(device, platform):
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
-    exported = jax.export.export(jax.jit(lax.erfc), platforms=[device.platform])(spec)
+    exported = jax.export.export(jax.jit(lax.erfc), platforms=[platform])(spec)
     for size in (1, 3):
         x = np.arange(size, dtype=np.float32) + 0.5
         assert_array_equal(exported.call(x), lax.erfc(x))

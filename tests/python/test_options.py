@@ -49,7 +49,7 @@ def test_configure_after_the_start_takes_only_the_same_options(device):
     ("fields", "message"),
     [
         ({"engin": "JIT"}, 'no field named "engin"; allowed: .*engine'),
-        ({"device_count": 65}, "device_count: 65 is out of range; allowed: 1 to 64"),
+        ({"device_count": 1025}, "device_count: 1025 is out of range; allowed: 1 to 1024"),
         ({"sim": "mk1"}, "expected the fields of sim"),
         ({"sim": {"tiles": object()}}, "is not valid; allowed: numbers"),
     ],
@@ -70,7 +70,7 @@ def test_engine_of_one_jit(device, engine, has_code):
     x = np.arange(8, dtype=np.float32)
     compiled = jax.jit(lambda x: x * 2 + 1, compiler_options={"engine": engine}).lower(x).compile()
     np.testing.assert_array_equal(compiled(x), x * 2 + 1)
-    if device.platform == "tilecpu":  # tilesim gives the size of its plan's code.
+    if device.device_kind == "tilecpu":  # tilesim gives the size of its plan's code.
         assert (compiled.memory_analysis().generated_code_size_in_bytes > 0) == has_code
 
 

@@ -16,7 +16,10 @@ if jax.__version_info__ < (0, 12, 2):
 from agree import assert_agree
 from primitive_cases import CASES, DEVICES
 
-pytestmark = pytest.mark.filterwarnings("ignore:jax.lax.p(send|recv) is deprecated")
+pytestmark = [
+    pytest.mark.beside_xla,
+    pytest.mark.filterwarnings("ignore:jax.lax.p(send|recv) is deprecated"),
+]
 
 PRIMITIVES = {
     value.name

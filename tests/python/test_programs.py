@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.errors import JaxRuntimeError
+from jaxlib import xla_client
 from numpy.testing import assert_array_equal
 
 
@@ -39,6 +40,7 @@ def test_programs_with_no_arguments_results_or_work(device):
     assert_array_equal(jax.jit(lambda x: (x, x))(x), [[0, 1, 2]] * 2)
 
 
+@pytest.mark.beside_xla
 def test_platform_dependent_takes_the_cpu_branch_as_a_last_resort(device):
     def pick(**results):
         branches = {name: lambda x, y=y: x * y for name, y in results.items()}
@@ -124,11 +126,10 @@ def test_cost_analysis_counts_loop_trips(device):
     assert cost["bytes accessed"] >= 50 * 3 * x.nbytes
 
 
-def test_layouts_are_row_major(device):
-    x = jnp.ones((2, 3, 4))
-    compiled = jax.jit(jnp.transpose).lower(x).compile()
-    formats = x.format, compiled.input_formats[0][0], compiled.output_formats
-    assert [each.layout.major_to_minor for each in formats] == [(0, 1, 2)] * 3
+def test_the_topology_names_the_devices(platform):
+    devices = jax.devices(platform)
+    description = xla_client.get_topology_for_devices(devices).serialize()
+    assert all(str(device).encode() in description for device in devices)
 
 
 def test_an_exported_program_runs(device):

@@ -12,6 +12,8 @@ import pytest
 from jax import P, lax
 from numpy.testing import assert_array_equal
 
+pytestmark = pytest.mark.beside_xla
+
 STEPS = [
     lambda a, b: lax.psum(a, "x"),
     lambda a, b: lax.psum(a ^ b, "x"),

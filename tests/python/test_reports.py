@@ -245,6 +245,7 @@ def test_the_profiler_has_rows_for_each_device(sim, tmp_path):
     assert b"/device:CUSTOM:tilesim:1" in viewed
 
 
+@pytest.mark.beside_xla
 def test_the_profiler_has_no_rows_for_idle_devices(tmp_path):
     with jax.profiler.trace(tmp_path):
         layer(jax.device_put(MATRIX, jax.devices("cpu")[0])).block_until_ready()

@@ -74,8 +74,17 @@ def test_the_number_of_devices(run, python):
     assert run('jax.config.update("jax_num_cpu_devices", 3)\n' + count, **flag) == "3\n"
     assert run(count, TILERUN_OPTIONS="device_count: 1", **flag) == "1\n"
     code = "import jax; jax.devices()"
-    done = python(code, status=1, JAX_PLATFORMS="tilecpu", JAX_NUM_CPU_DEVICES="65")
-    assert "65 CPU devices, and Tilerun has at most 64" in done.stderr
+    done = python(code, status=1, JAX_PLATFORMS="tilecpu", JAX_NUM_CPU_DEVICES="1025")
+    assert "1025 CPU devices, and Tilerun has at most 1024" in done.stderr
+
+
+def test_hundreds_of_devices(run):
+    code = """
+        mesh = jax.make_mesh((16, 16), ("x", "y"), axis_types=(jax.sharding.AxisType.Auto,) * 2)
+        ones = jax.device_put(np.ones((64, 64), "f"), jax.NamedSharding(mesh, jax.P("x", "y")))
+        print(jax.jit(lambda x: (x @ x).sum())(ones))
+    """
+    assert run(code, XLA_FLAGS="--xla_force_host_platform_device_count=256") == f"{64.0**3}\n"
 
 
 def test_which_rule_lowers(run):
@@ -172,3 +181,43 @@ def test_dlpack_as_the_first_operation(run):
 
 def test_importing_tilerun_leaves_the_choice_open(python):
     python("import sys, tilerun; assert 'jax' not in sys.modules")
+
+
+@pytest.mark.parametrize(
+    "reader", ["threading.Thread(target=log).start(); train()", "train(); log()"]
+)
+def test_a_callback_may_wait_for_a_thread_that_computes_with_its_argument(run, reader):
+    code = f"""
+        import queue, threading
+        batches = queue.Queue(2)
+
+        def log():
+            print(sum(float((batches.get() * 2).mean()) for _ in range(10)))
+
+        @jax.jit
+        def train():
+            step = lambda x, _: (x + 1, jax.debug.callback(batches.put, x))
+            jax.lax.scan(step, jnp.zeros(100_000), length=10)
+
+        {reader}
+    """
+    assert run(code) == "90.0\n"
+
+
+def test_a_later_launch_of_the_same_thread_waits_for_callbacks(run):
+    code = """
+        import time
+        jax.jit(lambda: jax.debug.callback(lambda: time.sleep(0.3) or print("first")))()
+        print(jax.device_put(1) + 1)
+    """
+    assert run(code) == "first\n2\n"
+
+
+def test_from_dlpack_shares_a_small_jax_array(run):
+    code = """
+        x = jnp.ones(4)
+        for copy in False, True:
+            y = jnp.from_dlpack(x, copy=copy)
+            print(y.unsafe_buffer_pointer() == x.unsafe_buffer_pointer())
+    """
+    assert run(code) == "True\nFalse\n"

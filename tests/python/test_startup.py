@@ -18,6 +18,66 @@ def test_installing_changes_no_default_and_prints_nothing(python):
     assert done.stderr == ""
 
 
+def test_a_program_that_never_names_our_platforms_does_not_feel_them(python):
+    done = python("""
+        import signal, sys, threading, jax
+        jax.jit(lambda x: jax.debug.print("{}", x))(1)
+        modules = [m for name, m in list(sys.modules.items()) if name.startswith("jax")]
+        values = [value for module in modules for value in list(vars(module).values())]
+        codes = [value.__code__ for value in values if type(value) is type(lambda: 0)]
+        print([code.co_name for code in codes if "/tilerun/" in code.co_filename])
+        print(signal.set_wakeup_fd(-1), threading.active_count())
+        print("libtilerun" in open("/proc/self/maps").read())
+        print(jax.device_put(1, jax.devices("tilesim")[0]) + 1)
+    """)
+    assert done.stdout.splitlines() == ["1", "[]", "-1 1", "False", "2"]
+
+
+def test_threads_may_be_the_first_to_ask_for_a_platform(python):
+    done = python("""
+        import concurrent.futures, jax
+        with concurrent.futures.ThreadPoolExecutor(8) as pool:
+            found = pool.map(lambda name: jax.devices(name)[0], ["tilecpu", "tilesim"] * 4)
+            print(len(set(found)))
+    """)
+    assert done.stdout == "2\n"
+
+
+def test_an_export_may_be_the_first_to_name_a_platform(python):
+    done = python("""
+        import jax, numpy as np
+        exported = jax.export.export(jax.jit(jax.numpy.linalg.qr), platforms=["tilecpu"])(np.eye(3))
+        print("tilerun.geqrf" in exported.mlir_module())
+    """)
+    assert done.stdout == "True\n"
+
+
+def test_an_extension_that_jax_has_broken_fails_alone(python):
+    code = """
+        import jax
+        del jax._src.lax.linalg.geqp3_p
+        jax._src.interpreters.mlir._platforms_with_donation = ()
+        print(jax.jit(lambda x: jax.pure_callback(abs, x, x) + 1)(-1))
+    """
+    done = python(code, JAX_PLATFORMS="tilesim,tilecpu")
+    assert done.stdout == "2\n"
+    missing = [re.search("without (.*), as JAX", line)[1] for line in done.stderr.splitlines()]
+    assert missing == ["donation", "matrix decompositions"]
+
+
+def test_a_library_that_checks_the_variable_accepts_our_names(python, tmp_path):
+    (tmp_path / "numpyro").mkdir()
+    (tmp_path / "numpyro/util.py").write_text("import jax\nset_platform = lambda name=None: 1 / 0")
+    code = """
+        import tilerun._numpyro
+        tilerun._numpyro.adapt_on_import()  # As the installed package has Python do.
+        import jax, numpyro.util
+        numpyro.util.set_platform()
+        print(jax.devices()[0])
+    """
+    assert python(code, JAX_PLATFORMS="tilecpu").stdout == "tilecpu:0\n"
+
+
 def test_jax_platforms_picks_the_platform_and_the_process_ends_cleanly(python, platform):
     done = python(
         """

@@ -1,6 +1,7 @@
 """Lets the runs that have effects finish at exit, and fails the process if work was lost."""
 
 import atexit
+import concurrent.futures.thread  # noqa: F401  Its hook at exit must be older than ours.
 import contextlib
 import functools
 import logging
@@ -26,6 +27,8 @@ _PATIENCE_FOR_CALLBACKS = 0.5  # For those that cancelled runs have left behind.
 
 _logger = logging.getLogger("tilerun")
 _status = 0  # For the process, in place of success.
+_ctrl_c = threading.Event()  # Whether it was pressed during the exit.
+_has_named_a_run = False
 
 
 @functools.cache
@@ -36,17 +39,28 @@ def finish_runs_at_exit(occasion: str) -> None:
     """
     _failures.watch(jax.errors.JaxRuntimeError)
     atexit.register(_finish_runs, os.getpid())
+    # This comes before the standard library shuts its pools down, to which callbacks may submit.
+    with contextlib.suppress(RuntimeError):  # They are down already.
+        threading._register_atexit(_finish_callbacks, os.getpid())  # type: ignore[attr-defined]
+    if multiprocessing.current_process().daemon:  # A pool kills its workers once it has results.
+        _library.quick("tilerun_finish_callbacks_in_calls")()
     if multiprocessing.parent_process() and multiprocessing.get_start_method() != "spawn":
         # Such a worker ends by os._exit. Its queues close between these two priorities.
         multiprocessing.util.Finalize(None, _finish_runs, (os.getpid(),), exitpriority=100)
         multiprocessing.util.Finalize(None, _fail_worker, exitpriority=-100)
 
 
+def _finish_callbacks(process: int) -> None:
+    if os.getpid() == process and _uncaught_exception() is None:
+        with _noting_ctrl_c():
+            _Wait().for_callbacks()
+
+
 def _finish_runs(process: int) -> None:
     if os.getpid() != process:
         return
-    with _noting_ctrl_c() as ctrl_c:
-        wait = _Wait(ctrl_c)
+    with _noting_ctrl_c():
+        wait = _Wait()
         if (error := _uncaught_exception()) is not None:
             wait.after(error)
         else:
@@ -54,7 +68,7 @@ def _finish_runs(process: int) -> None:
     _report_unseen_failures()
     if runs := wait.runs():
         _logger.error("Tilerun cancelled %s at exit.", _launches.describe(runs))
-        _fail(128 + signal.SIGINT if ctrl_c.is_set() else 1)
+        _fail(128 + signal.SIGINT if _ctrl_c.is_set() else 1)
         _launches.cancel_runs(time.monotonic())
         _failures.take_unseen()  # They have been named.
     _close_feeds(Excuse.NOTHING_LOST if error is None else Excuse.USER_KNOWS)
@@ -66,19 +80,27 @@ def _uncaught_exception() -> BaseException | None:
     """At a prompt, the last exception has ended nothing."""
     if (error := sys.exception()) is not None:  # It is leaving a worker of multiprocessing.
         return None if isinstance(error, SystemExit) else error
-    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    trace = None if hasattr(sys, "ps1") else getattr(sys, "last_traceback", None)
+    # pytest and consoles leave the exceptions that they caught here too.
+    is_uncaught = trace is not None and trace.tb_frame.f_back is None
+    return sys.last_value if is_uncaught else None
+
+
+def _is_of_a_daemon(run: Run) -> bool:
+    """Whether a thread launched it that is still at work, and that Python is going to abandon."""
+    return any(thread.daemon and thread.native_id == run.thread for thread in threading.enumerate())
 
 
 @contextlib.contextmanager
-def _noting_ctrl_c() -> Iterator[threading.Event]:
+def _noting_ctrl_c() -> Iterator[None]:
     """The script's own handler has nothing left to stop."""
-    pressed, earlier = threading.Event(), signal.getsignal(signal.SIGINT)
+    earlier = signal.getsignal(signal.SIGINT)
     if not callable(earlier) or threading.current_thread() is not threading.main_thread():
-        yield pressed
+        yield
         return
-    signal.signal(signal.SIGINT, lambda *_: pressed.set())
+    signal.signal(signal.SIGINT, lambda *_: _ctrl_c.set())
     try:
-        yield pressed
+        yield
     finally:
         signal.signal(signal.SIGINT, earlier)
 
@@ -86,8 +108,7 @@ def _noting_ctrl_c() -> Iterator[threading.Event]:
 class _Wait:
     """For the runs with effects that have been launched, and for those that they lead to."""
 
-    def __init__(self, ctrl_c: threading.Event) -> None:
-        self._ctrl_c = ctrl_c
+    def __init__(self) -> None:
         self._last = max((run.number for run in _launches.effectful_runs()), default=0)
         self._began = time.monotonic()
         self._ended: set[NativeFeed] = set()
@@ -99,7 +120,7 @@ class _Wait:
     def _poll(self) -> Iterator[tuple[list[Run], float]]:
         """Yields the runs that are left, and the seconds since the wait began."""
         for nap in _launches.naps():
-            if self._ctrl_c.is_set() or not (runs := self.runs()):
+            if _ctrl_c.is_set() or not (runs := self.runs()):
                 return
             yield runs, time.monotonic() - self._began
             time.sleep(nap)
@@ -115,15 +136,20 @@ class _Wait:
                 for feed in native.used_by(runs):
                     feed.close(Excuse.USER_KNOWS)
 
+    def for_callbacks(self) -> None:
+        """Other threads are still at work, so this leaves the runs that may depend on them."""
+        for runs, seconds in self._poll():
+            if any(run.feeds or (_is_of_a_daemon(run) and not run.is_nested) for run in runs):
+                return
+            if seconds > _PATIENCE:
+                _name_awaited(runs)
+
     def to_the_end(self) -> None:
-        has_spoken = False
         for runs, seconds in self._poll():
             if seconds > _PATIENCE_FOR_FEEDS:
                 _close_endless_feeds(runs)
-            if seconds > _PATIENCE and not self._end_vain_wait(runs) and not has_spoken:
-                has_spoken = True
-                what = _launches.describe(runs)
-                _logger.warning("Tilerun waits for %s before it exits. Ctrl-C cancels it.", what)
+            if seconds > _PATIENCE and not self._end_vain_wait(runs) and not _abandon(runs):
+                _name_awaited(runs)
 
     def _end_vain_wait(self, runs: list[Run]) -> bool:
         """Returns whether a run was waiting at a feed for what will not come."""
@@ -142,6 +168,29 @@ class _Wait:
                 feed.close(Excuse.USER_KNOWS)
                 return True
         return False
+
+
+def _name_awaited(runs: list[Run]) -> None:
+    global _has_named_a_run
+    if not _has_named_a_run:
+        _has_named_a_run = True
+        what = _launches.describe(runs)
+        _logger.warning("Tilerun waits for %s before it exits. Ctrl-C cancels it.", what)
+
+
+def _abandon(runs: list[Run]) -> bool:
+    """Cancels the runs if they serve daemon threads through callbacks, and may never end."""
+    outer = [run for run in runs if not run.is_nested]
+    if not outer or not all(_is_of_a_daemon(run) and not run.feeds for run in outer):
+        return False
+    if not any(r.has_unbounded_loop for r in outer) and _host_threads.longest_call() < _PATIENCE:
+        return False
+    what = _launches.describe(outer)
+    _logger.warning("Tilerun cancels %s at exit, with the daemon thread that launched it.", what)
+    _report_unseen_failures()
+    _launches.cancel_runs(time.monotonic())
+    _failures.take_unseen()
+    return True
 
 
 def _is_on_its_way(run: Run) -> bool:

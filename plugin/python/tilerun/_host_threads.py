@@ -9,6 +9,7 @@ import ctypes
 import itertools
 import os
 import threading
+import time
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
@@ -24,9 +25,9 @@ HostFunction = Callable[[memoryview], Sequence[np.ndarray[Any, Any]]]
 _ids = itertools.count()
 _functions: weakref.WeakValueDictionary[int, HostFunction] = weakref.WeakValueDictionary()
 
-_changed = threading.Condition()  # Guards the two counts.
+_changed = threading.Condition()  # Guards the next two.
 _threads = 0
-_busy = 0
+_busy_since: dict[int, float] = {}  # By thread.
 
 
 def _unlock_in_child() -> None:
@@ -49,25 +50,31 @@ def register(function: HostFunction) -> int:
 
 def wait_until_idle(timeout: float) -> None:
     with _changed:
-        _changed.wait_for(lambda: _busy == 0, timeout)
+        _changed.wait_for(lambda: not _busy_since, timeout)
+
+
+def longest_call() -> float:
+    """In seconds, of those that have not returned."""
+    with _changed:
+        now = time.monotonic()
+        return now - min(_busy_since.values(), default=now)
 
 
 def _keep_one_free() -> None:
     """A function may launch a program that calls another, so no call may wait for a thread."""
     global _threads
-    if _busy == _threads:
+    if len(_busy_since) == _threads:
         threading.Thread(target=_serve, name="tilerun-callback", daemon=True).start()
         _threads += 1
 
 
 def _serve() -> None:
-    global _busy
     function_id, data, size = ctypes.c_int64(), ctypes.c_void_p(), ctypes.c_size_t()
     pointers = [ctypes.byref(value) for value in (function_id, data, size)]
     while True:
         _library.call("tilerun_take_call", *pointers)
         with _changed:
-            _busy += 1
+            _busy_since[threading.get_ident()] = time.monotonic()
             with contextlib.suppress(RuntimeError):  # Python starts no thread once it is exiting.
                 _keep_one_free()
         try:
@@ -78,7 +85,7 @@ def _serve() -> None:
             message = text.encode(errors="backslashreplace")
             _library.call("tilerun_fail_call", message, ctypes.c_size_t(len(message)))
         with _changed:
-            _busy -= 1
+            del _busy_since[threading.get_ident()]
             _changed.notify_all()
 
 

@@ -1,35 +1,21 @@
-"""The private JAX names that we use. tests/python/test_jax_internals.py has a test for each."""
+"""The private JAX names that we use. tests/python/test_jax_internals.py has a test for each.
+
+Each function imports its own, so that a later JAX which moves one breaks that function alone.
+"""
 
 import collections
 import contextvars
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Container
+from collections.abc import Callable, Collection, Container, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax.interpreters.batching
 import jax.interpreters.mlir
 import numpy as np
-from jax._src import (
-    array,
-    callback,
-    compilation_cache,
-    compiler,
-    core,
-    debugging,
-    dispatch,
-    distributed,
-    dtypes,
-    effects,
-    sharding_impls,
-    xla_bridge,
-)
-from jax._src.export import _export
-from jax._src.interpreters import batching, mlir, partial_eval, pxla
-from jax._src.lax import lax, linalg, parallel
-from jax._src.lax.control_flow import conditionals, loops
-from jax._src.lib import xla_client
 from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
 
 from tilerun import _library
 
@@ -39,6 +25,9 @@ borrowing_platform = contextvars.ContextVar[str | None]("borrowing_platform", de
 
 def make_client(platform: str, library: Path, alias: str = "") -> Any:
     """Loads the PJRT plugin for ``platform``, and opens its devices, perhaps under another name."""
+    from jax._src import distributed, xla_bridge
+    from jax._src.lib import xla_client
+
     if not xla_client.pjrt_plugin_loaded(platform):
         api = xla_client.load_pjrt_plugin_dynamically(platform, str(library))
         if platform == "tilesim":
@@ -50,17 +39,23 @@ def make_client(platform: str, library: Path, alias: str = "") -> Any:
 
 def default_device() -> Any:
     """Where JAX puts an array unless it is told."""
+    from jax._src.interpreters import pxla
+
     return pxla.get_default_device()
 
 
 def enable_donation(platform: str) -> None:
     """Makes JAX tell the compiler which arguments are donated."""
+    from jax._src.interpreters import mlir
+
     if platform not in mlir._platforms_with_donation:
         mlir._platforms_with_donation.append(platform)
 
 
 def enable_persistent_cache(platform: str) -> None:
     """JAX keeps its own cache to the platforms that it knows by name."""
+    from jax._src import compilation_cache
+
     original = compilation_cache.is_cache_used
 
     def is_cache_used(backend: Any) -> bool:
@@ -83,11 +78,16 @@ class _Renamed:
 
 def thread_owners() -> list[Any]:
     """JAX's objects that join threads when they are destroyed. This takes no lock."""
+    from jax._src import xla_bridge
+    from jax._src.interpreters import mlir
+
     return [*xla_bridge._backends.values(), mlir.global_thread_pool]
 
 
 def before_each_compile(platforms: Container[str], hook: Callable[[], None]) -> None:
     """Has the thread that asks for a compile on those platforms call ``hook`` first."""
+    from jax._src import compiler
+
     original = compiler.compile_or_get_cached
 
     def compile_or_get_cached(backend: Any, *args: Any, **kwargs: Any) -> Any:
@@ -100,6 +100,8 @@ def before_each_compile(platforms: Container[str], hook: Callable[[], None]) -> 
 
 def compile_for_cost_analysis(platforms: Container[str]) -> None:
     """Has a lowered function report the cost of its executable. JAX analyses none of a plugin."""
+    from jax._src.interpreters import pxla
+
     lowered: Any = pxla.MeshComputation
     original = lowered.cost_analysis
 
@@ -136,16 +138,22 @@ def hidden_arguments(compiled: Any) -> list[np.ndarray[Any, Any]]:
 
 def array_class() -> Any:
     """The class of the concrete arrays behind ``jax.Array``."""
+    from jax._src import array
+
     return array.ArrayImpl
 
 
 def qr_primitive(*, pivoting: bool) -> Any:
     """The primitive behind ``jax.lax.linalg.qr``."""
+    from jax._src.lax import linalg
+
     return linalg.geqp3_p if pivoting else linalg.geqrf_p
 
 
 def lower_compiled_pallas_with(rule: Callable[..., Any], platform: str) -> None:
     """Adds to the rules that Pallas chooses among, without the cost of importing Pallas."""
+    from jax._src.interpreters import mlir
+
     choose = mlir.lower_per_platform
 
     def lower(ctx: Any, name: str, rules: Any, default: Any, /, *args: Any, **params: Any) -> Any:
@@ -160,12 +168,16 @@ def take_ffi_registrations(
     platform: str, on_target: Callable[..., None], on_type: Callable[..., None]
 ) -> None:
     """Sends here what ``jax.ffi`` has registered for ``platform``, and what it will register."""
+    from jax._src.lib import xla_client
+
     xla_client.register_custom_type_handler(platform, on_type)
     xla_client.register_custom_call_handler(platform, on_target)
 
 
 def cpu_ffi_target(name: str) -> Any:
     """What is registered for "cpu" with the typed FFI: a handler, or a dictionary of stages."""
+    from jax._src.lib import xla_client
+
     # Registrations wait here until XLA:CPU starts. Its table then lacks their instantiate stages.
     for target, handlers, api_version, _ in list(xla_client._custom_callback.get("Host", ())):
         if target == name and api_version == 1:
@@ -176,11 +188,15 @@ def cpu_ffi_target(name: str) -> Any:
 
 def cpu_ffi_types() -> list[tuple[str, Any]]:
     """The names and registrations of the FFI types for "cpu", unless XLA:CPU has taken them."""
+    from jax._src.lib import xla_client
+
     return list(xla_client._custom_type_id.get("Host", ()))
 
 
 def allow_export(target: str) -> None:
     """Lets ``jax.export`` store calls to a custom call target, which must then never change."""
+    from jax._src.export import _export
+
     _export._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.add(target)
 
 
@@ -189,6 +205,9 @@ def take_callbacks(platforms: Container[str], lower: Callable[..., Any]) -> None
 
     It returns the ops that it made. The last has the callback's results, and the others none.
     """
+    from jax._src import callback, sharding_impls
+    from jax._src.interpreters import mlir
+
     original = callback.emit_python_callback
 
     def emit(ctx: Any, callback: Any, token: Any, *args: Any, **kwargs: Any) -> Any:
@@ -218,6 +237,8 @@ def take_sharding_inspections(platforms: Container[str], lower: Callable[..., No
 
     ``report`` takes a serialized ``OpSharding``. On one device, JAX needs no op.
     """
+    from jax._src import debugging
+    from jax._src.lib import xla_client
 
     def replace_op(rule: Any, ctx: Any, operand: Any, **params: Any) -> Any:
         kept = ctx.module_context.keepalives
@@ -238,8 +259,47 @@ def take_sharding_inspections(platforms: Container[str], lower: Callable[..., No
     wrap_lowering(debugging.inspect_sharding_p, replace_op)
 
 
+def custom_partitioning_primitive() -> Any:
+    """The primitive behind ``jax.experimental.custom_partitioning``."""
+    from jax._src import custom_partitioning
+
+    return custom_partitioning.custom_partitioning_p
+
+
+def partition_custom_call(
+    key: bytes, operands: Sequence[Any], results: Sequence[Any], suggested: bytes, backend: Any
+) -> tuple[bytes, bytes]:
+    """Calls the ``partition`` function behind a backend_config. Returns shardings and a module.
+
+    Shardings come and go as one serialized tuple: those of the operands, and then of the results.
+    """
+    from jax._src import custom_partitioning
+    from jax._src.lib import _jax, xla_client
+
+    shapes = [
+        xla_client.Shape.array_shape(dtype, shape)
+        for shape, dtype in map(stored_as, (*operands, *results))
+    ]
+    proto = xla_client.OpSharding()
+    proto.ParseFromString(suggested)
+    given = xla_client.HloSharding.from_proto(proto).tuple_elements()
+    count, make_tuple = len(operands), xla_client.HloSharding.tuple_sharding
+    result_shape = xla_client.Shape.tuple_shape(shapes[count:])
+    module, of_operands, of_results = custom_partitioning._custom_partitioning_partition(
+        shapes[:count], given[:count], result_shape, make_tuple(result_shape, given[count:]), key
+    )
+    chosen = [*of_operands, *of_results.tuple_elements()]
+    proto = make_tuple(xla_client.Shape.tuple_shape(shapes), chosen).to_proto()
+    ours = ".".join(map(str, backend.stablehlo_current_version))
+    version = stablehlo.get_smaller_version(ours, stablehlo.get_current_version())
+    return proto.SerializeToString(), _jax.mlir.serialize_portable_artifact(module, version, True)
+
+
 def start_cpu_for_callbacks() -> None:
     """Starts the CPU backend when a callback asks for it, even if JAX_PLATFORMS leaves it out."""
+    from jax._src import distributed, xla_bridge
+    from jax._src.lib import xla_client
+
     original = xla_bridge.local_devices
 
     @functools.wraps(original)
@@ -260,12 +320,16 @@ def start_cpu_for_callbacks() -> None:
 
 def stored_as(aval: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """The shape and type of the array behind an abstract value, such as a random key."""
+    from jax._src import core
+
     stored = core.physical_aval(aval)
-    return stored.shape, np.dtype(bool if stored.dtype == dtypes.float0 else stored.dtype)
+    return stored.shape, np.dtype(bool if stored.dtype == jax.dtypes.float0 else stored.dtype)
 
 
 def forget_effects(platforms: Container[str]) -> None:
     """Keeps ``jax.effects_barrier`` from waiting for this thread's runs on those platforms."""
+    from jax._src import dispatch
+
     tokens: Any = dispatch.runtime_tokens
     for device in list(tokens.output_runtime_tokens):
         if device.platform in platforms:
@@ -277,16 +341,22 @@ def forget_effects(platforms: Container[str]) -> None:
 
 def platform_index_primitive() -> Any:
     """The primitive that picks the branch of a ``jax.lax.platform_dependent``."""
+    from jax._src.lax.control_flow import conditionals
+
     return conditionals.platform_index_p
 
 
 def call_exported_primitive() -> Any:
     """The primitive behind ``jax.export.Exported.call``."""
+    from jax._src.export import _export
+
     return _export.call_exported_p
 
 
 def wrap_lowering(primitive: Any, wrapper: Callable[..., Any]) -> None:
     """Calls ``wrapper`` in place of a primitive's common rule, which becomes its first argument."""
+    from jax._src.interpreters import mlir
+
     entry = mlir._lowerings[primitive]
     rule = functools.partial(wrapper, entry.rule)
     mlir._lowerings[primitive] = dataclasses.replace(entry, rule=rule)
@@ -310,6 +380,8 @@ def borrow_cpu_lowerings(platform: str, lend: Callable[..., Any]) -> None:
 
     ``lend`` is called in its place, with the rule as its first argument.
     """
+    from jax._src.interpreters import mlir
+
     rules: Any = mlir._platform_specific_lowerings
     rules[platform] = collections.ChainMap(_own_lowerings(platform), _CpuOnlyLowerings(lend))
 
@@ -317,6 +389,8 @@ def borrow_cpu_lowerings(platform: str, lend: Callable[..., Any]) -> None:
 @functools.cache
 def _own_lowerings(platform: str) -> dict[Any, Any]:
     """What is registered for the platform itself. Call it before that table is covered."""
+    from jax._src.interpreters import mlir
+
     return mlir._platform_specific_lowerings[platform]
 
 
@@ -326,6 +400,8 @@ class _CpuOnlyLowerings(collections.UserDict[Any, Any]):
         self._lend = lend
 
     def __contains__(self, primitive: object) -> bool:
+        from jax._src.interpreters import mlir
+
         return primitive in self.data and primitive not in mlir._lowerings
 
     def __getitem__(self, primitive: Any) -> Any:
@@ -342,6 +418,8 @@ def put_before_cpu_lowerings(
 
     So do the common rules of the primitives that ``common_first`` names.
     """
+    from jax._src.interpreters import mlir
+
     rules: Any = mlir._platform_specific_lowerings
     rules["cpu"] = _CoveredCpuLowerings(common_first, platform_served)
 
@@ -365,6 +443,8 @@ class _CoveredCpuLowerings(collections.UserDict[Any, Any]):
         return dataclasses.replace(entries[0], rule=functools.partial(self._lower, primitive))
 
     def _lower(self, primitive: Any, ctx: Any, /, *args: Any, **params: Any) -> Any:
+        from jax._src.interpreters import mlir
+
         tables = [self.data, mlir._lowerings]
         if platform := self._platform_served(ctx):
             if primitive.name in self._common_first:
@@ -380,33 +460,47 @@ class _CoveredCpuLowerings(collections.UserDict[Any, Any]):
 
 def common_lowering(primitive: Any) -> Any:
     """The rule that a primitive has on a platform without one of its own."""
+    from jax._src.interpreters import mlir
+
     return mlir._lowerings[primitive].rule
 
 
 def accuracy_attribute(accuracy: Any) -> Any:
     """StableHLO's form of the ``accuracy=`` of a function in ``lax``, or None for None."""
+    from jax._src.lax import lax
+
     return lax.accuracy_attr(accuracy)
 
 
 def gpu_only_collectives() -> list[Any]:
     """Those behind ``lax.pbroadcast``, ``lax.psend`` and ``lax.precv``, if JAX has them."""
+    from jax._src.lax import parallel
+
     names = "pbroadcast_p", "pbroadcast_dynamic_p", "psend_p", "precv_p"
     return [getattr(parallel, name) for name in names if hasattr(parallel, name)]
 
 
 def borrow_gpu_lowering(primitive: Any, platform: str) -> None:
     """Gives ``platform`` a GPU rule that makes plain StableHLO, even if it checks the platform."""
+    from jax._src.interpreters import mlir
+
     rule: Any = mlir._platform_specific_lowerings["cuda"][primitive].rule
-    mlir.register_lowering(primitive, functools.partial(lower_for, "cuda", rule), platform=platform)
+    jax.interpreters.mlir.register_lowering(
+        primitive, functools.partial(lower_for, "cuda", rule), platform=platform
+    )
 
 
 def eager_rule(primitive: Any) -> Callable[..., Any]:
     """Runs a primitive outside ``jit`` by compiling it alone."""
+    from jax._src import dispatch
+
     return functools.partial(dispatch.apply_primitive, primitive)
 
 
 def allow_effect(effect_type: type) -> None:
     """Allows an unordered effect in programs, their loops and branches, and custom derivatives."""
+    from jax._src import effects
+
     effects.lowerable_effects.add_type(effect_type)
     effects.control_flow_allowed_effects.add_type(effect_type)
     effects.custom_derivatives_allowed_effects.add_type(effect_type)
@@ -414,6 +508,8 @@ def allow_effect(effect_type: type) -> None:
 
 def keep_in_loops(effect: Any) -> None:
     """Stops ``grad`` from hoisting ops with invariant operands out of a scan with ``effect``."""
+    from jax._src.lax.control_flow import loops
+
     if jax.__version_info__ >= (0, 12, 2):  # These hoist nothing.
         return
     original = loops._scan_known_hoisting
@@ -428,19 +524,21 @@ def keep_in_loops(effect: Any) -> None:
 
 def refuse_in_batched_cond(effect: Any, message: str) -> None:
     """``vmap`` turns a cond with a mapped predicate into a select, which runs every branch."""
-    original = batching.fancy_primitive_batchers[conditionals.cond_p]
+    original = jax.interpreters.batching.fancy_primitive_batchers[jax.lax.cond_p]
 
     def batch(axis: Any, args: Any, dims: Any, *, branches: Any, **params: Any) -> Any:
         if dims[0] is not None and any(effect in branch.effects for branch in branches):
             raise NotImplementedError(message)
         return original(axis, args, dims, branches=branches, **params)
 
-    batching.fancy_primitive_batchers[conditionals.cond_p] = batch
+    jax.interpreters.batching.fancy_primitive_batchers[jax.lax.cond_p] = batch
 
 
 def refuse_in_linearized_while(effect: Any, message: str) -> None:
     """``grad`` and ``linearize`` run a while loop twice: for its values, and for its tangents."""
-    original = partial_eval.custom_partial_eval_rules[loops.while_p]
+    from jax._src.interpreters import partial_eval
+
+    original = partial_eval.custom_partial_eval_rules[jax.lax.while_p]
 
     def split(trace: Any, *tracers: Any, **params: Any) -> Any:
         has_effect = effect in params["cond_jaxpr"].effects | params["body_jaxpr"].effects
@@ -448,7 +546,7 @@ def refuse_in_linearized_while(effect: Any, message: str) -> None:
             raise NotImplementedError(message)
         return original(trace, *tracers, **params)
 
-    partial_eval.custom_partial_eval_rules[loops.while_p] = split
+    partial_eval.custom_partial_eval_rules[jax.lax.while_p] = split
 
 
 def check_batched_while(effect: Any, check: Callable[[Any, Any], None]) -> None:
@@ -463,4 +561,4 @@ def check_batched_while(effect: Any, check: Callable[[Any, Any], None]) -> None:
             check(cond, body)
         return rule(ctx, *args, **params)
 
-    wrap_lowering(loops.while_p, lower)
+    wrap_lowering(jax.lax.while_p, lower)

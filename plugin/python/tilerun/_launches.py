@@ -25,6 +25,7 @@ class Run:
     program: str
     device: str
     feeds: tuple[int, ...]
+    thread: int
     is_nested: bool
     has_unbounded_loop: bool
     has_lasting_effects: bool
@@ -38,6 +39,7 @@ class _NativeRun(ctypes.Structure):
         ("device", ctypes.c_char_p),
         ("feeds", ctypes.POINTER(ctypes.c_int32)),
         ("feed_count", ctypes.c_size_t),
+        ("thread", ctypes.c_int64),
         ("flags", ctypes.c_bool * 4),
     )
 
@@ -54,6 +56,7 @@ def effectful_runs() -> list[Run]:
             run.program.decode(errors="replace"),
             run.device.decode(),
             tuple(run.feeds[: run.feed_count]),
+            run.thread,
             *run.flags,
         )
         for run in runs[: count.value]

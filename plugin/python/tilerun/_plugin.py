@@ -20,8 +20,8 @@ _PRIORITY = -100
 def initialize() -> None:
     """Registers both platforms. JAX calls this once, whichever platforms it is going to use.
 
-    All that can fail waits until JAX starts a platform. JAX then raises the error if the user asks
-    for that platform, and otherwise carries on without it.
+    All else waits until the user lists a platform or asks for one, so that a program which never
+    names ours does not feel them.
     """
     try:
         from tilerun._jax_backends import register_backend_factory
@@ -30,7 +30,7 @@ def initialize() -> None:
         logging.getLogger("tilerun").warning(_too_old() or _changed(error))
         return
     for platform in _library.PLATFORMS:
-        start = functools.partial(_start, platform)
+        start = functools.partial(_start_if_listed, platform)
         register_backend_factory(platform, start, priority=_PRIORITY, fail_quietly=True)
     if _should_stand_in():  # A library may have JAX start "cpu" and nothing else.
         register_backend_factory("cpu", _start_cpu, priority=0, fail_quietly=False)
@@ -77,6 +77,15 @@ def _requested_cpu_device_count() -> int | None:
     return max(int(counts[-1]), 1) if counts else None
 
 
+def _start_if_listed(platform: str) -> Any:
+    if jax.config.values["jax_platforms"]:
+        return _start(platform)
+    from tilerun import _jax_backends
+
+    _jax_backends.start_on_first_use(platform, functools.partial(_start, platform))
+    raise RuntimeError("it starts when it is first asked for")
+
+
 def _start_cpu() -> Any:
     if _should_stand_in():
         return _start("tilecpu")
@@ -98,7 +107,7 @@ def _start(platform: str) -> Any:
         alias = "cpu" if _platforms.behind("cpu") == platform else ""
         client = _jax_internals.make_client(platform, _library.PATH, alias)
         if alias:
-            _extensions.cpu_lowerings.install()
+            _extensions.stand_in()
             for name in (platform, alias):
                 _jax_backends.add_backend(name, client)
     if platform == "tilecpu":

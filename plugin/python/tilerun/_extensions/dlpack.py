@@ -38,8 +38,12 @@ _TYPE_CODES = {np.dtype(dtype): code for code, dtype in _NARROW_FLOATS.items()}
 _TYPE_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
 
 
+def install(_platform: str) -> None:
+    _install_for_all()
+
+
 @functools.cache
-def install() -> None:
+def _install_for_all() -> None:
     arrays = _jax_internals.array_class()
     arrays.__dlpack__ = _on_our_arrays(_export, arrays.__dlpack__)
     arrays.__dlpack_device__ = _on_our_arrays(lambda _: _HOST, arrays.__dlpack_device__)
@@ -70,6 +74,8 @@ def _onto_our_devices(original: Callable[..., Any]) -> Callable[..., Any]:
         )
         source = getattr(external_array, "__dlpack_device__", lambda: None)()
         if source == _HOST and _is_ours(devices):
+            if isinstance(external_array, jax.Array) and external_array.devices() == devices:
+                return jax.device_put(external_array, target, may_alias=not copy)
             return _import(external_array, target, copy)
         return original(external_array, device, copy)
 

@@ -40,7 +40,7 @@ def _refuse(what: str) -> NotImplementedError:
 
 
 def _require_all_values(name: str, ctx: Any, subset_by_index: tuple[int, int] | None) -> None:
-    if subset_by_index not in (None, (0, min(ctx.avals_in[0].shape[-2:]))):
+    if subset_by_index and subset_by_index != (0, jax.core.min_dim(*ctx.avals_in[0].shape[-2:])):
         raise _refuse(f"subset_by_index in {name}; slice the results instead")
 
 

@@ -1,0 +1,51 @@
+"""Lets the compiler ask the user's ``partition`` function. host_functions.h has the messages."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jaxlib.mlir import ir
+
+from tilerun import _host_threads, _jax_internals, _platforms
+
+
+def install(_platform: str) -> None:
+    _install_for_all()
+
+
+@functools.cache
+def _install_for_all() -> None:
+    _jax_internals.wrap_lowering(_jax_internals.custom_partitioning_primitive(), _lower)
+
+
+def _lower(rule: Callable[..., Any], ctx: Any, /, *args: Any, **params: Any) -> Any:
+    module = ctx.module_context
+    kept = len(module.keepalives)
+    results = rule(ctx, *args, **params)
+    is_ours = all(name in _platforms.OURS for name in module.platforms)
+    if not is_ours or module.lowering_parameters.for_export or len(module.keepalives) == kept:
+        return results
+    call = list(ir.InsertionPoint.current.block.operations)[-1]
+    if call.name != "stablehlo.custom_call" or not _is_partitioned(call):
+        return results  # On one device, JAX lowers the function as it is.
+    key = call.attributes["backend_config"].value.encode()
+    operands, outputs, backend = ctx.avals_in, ctx.avals_out, module.get_backend()
+    x64 = jax.dtypes.canonicalize_dtype(np.int64) == np.int64
+
+    def partition(suggested: memoryview) -> list[np.ndarray[Any, Any]]:
+        with jax.enable_x64(x64):
+            shardings, body = _jax_internals.partition_custom_call(
+                key, operands, outputs, bytes(suggested), backend
+            )
+        return [np.array(len(shardings), np.int64), np.frombuffer(shardings + body, np.uint8)]
+
+    module.add_keepalive(partition)
+    call.attributes["call_target_name"] = ir.StringAttr.get("tilerun.custom_partitioning")
+    call.attributes["backend_config"] = ir.StringAttr.get(str(_host_threads.register(partition)))
+    return results
+
+
+def _is_partitioned(call: Any) -> bool:
+    return call.attributes["call_target_name"].value == "CustomSPMDPartitioning"
