@@ -143,3 +143,13 @@ install_package() {
   "$venv/bin/python" -m pip uninstall --quiet --quiet --yes tilerun
   pip_install "${wheel}[$1]"
 }
+
+# run_python_tests PYTHON PYTEST_ARGS...: first as the README starts JAX, then beside XLA:CPU.
+run_python_tests() {
+  local pytest=("$1" -m pytest --numprocesses auto --maxprocesses 8) alone=0 beside=0
+  shift
+  "${pytest[@]}" "$@" || alone=$?
+  "${pytest[@]}" --beside-xla "${@/%.xml/-beside-xla.xml}" || beside=$?
+  # 5 means that the arguments chose no test.
+  [[ $alone$beside == @(00|05|50) ]]
+}

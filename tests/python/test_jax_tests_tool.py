@@ -61,6 +61,20 @@ def test_every_ending_is_counted(python, tmp_path):
     assert "a wrong value" in log
 
 
+def test_all_takes_the_files_for_cpus_with_the_devices_that_they_ask_for(python, tmp_path):
+    checkout = make_checkout(tmp_path / "checkout", jax.__version__)
+    tests = Path(checkout, "tests")
+    (tests / "BUILD").write_text('test(\n srcs = ["made_up_test.py"],\n enable_backends = [],\n)\n')
+    (tests / "broken_test.py").write_text("import a_package_that_is_missing")
+    (tests / "many_test.py").write_text(
+        "import jax; jax.config.update('jax_num_cpu_devices', 5)\n"
+        "def test_count(): assert jax.device_count() == 5"
+    )
+    lines = python(TOOL, checkout, "--all", "--logs=.").stdout.splitlines()
+    rows = [line.split()[:2] for line in lines[1:4]]
+    assert rows == [["broken_test", "0"], ["many_test", "1"], ["total", "1"]]
+
+
 def test_a_checkout_of_another_version_is_refused(python, tmp_path):
     checkout = make_checkout(tmp_path / "checkout", "0.4.1")
     error = python(TOOL, checkout, "made_up_test", status=2).stderr

@@ -31,7 +31,7 @@ class Recorder:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
-            self._emit(error=report.longreprtext)
+            self._emit(unloadable=report.longreprtext)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         if self._job["only"] is not None:
@@ -41,7 +41,7 @@ class Recorder:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if session.testsfailed:
             return
-        if jax.config.read("jax_test_dut") != "cpu":
+        if self._job["platform"] == "tilesim" and jax.config.read("jax_test_dut") != "cpu":
             self._stop("the file does not read JAX's flags, so it would skip its tests for CPUs")
         self._check_platform()
         self._emit(collected=[_name(item.nodeid) for item in session.items])
@@ -94,7 +94,8 @@ def main() -> None:
     signal.alarm(job["timeout"])
     # JAX's test utilities pick skips and tolerances by this name, and read it from the command
     # line. It has no effect on where work runs.
-    sys.argv.append("--jax_test_dut=cpu")
+    if job["platform"] == "tilesim":
+        sys.argv.append("--jax_test_dut=cpu")
     options = ["--quiet", "--tb=short", "--assert=plain", "-p", "no:cacheprovider"]
     with open(job["events"], "w") as events:
         pytest.main([job["path"], "-k", job["match"], *options], plugins=[Recorder(job, events)])
