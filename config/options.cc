@@ -283,8 +283,7 @@ absl::StatusOr<Options> WithCompilerOptions(
         if (other.scope != kProcess) allowed.emplace_back(other.path);
       }
       return absl::InvalidArgumentError(
-          absl::StrFormat("compiler_options: \"%s\" is not an option that one jit can set; "
-                          "allowed: %s, and XLA's own "
+          absl::StrFormat("No such compile option: '%s'. One jit can set %s, and XLA's own "
                           "options, which are ignored",
                           name, absl::StrJoin(allowed, ", ")));
     }

@@ -133,6 +133,7 @@ Values ConvertCustomCall(SourceOp& op) {
   if (target == "SPMDShardToFullShape") return ConvertShardToFull(op);
   if (target == "xla.sdy.ShardingGroup")
     return op.result_shapes().empty() ? Values() : op.operands();
+  if (target == "control_dep") return {};  // A hint for XLA's scheduler.
   if (target == "ragged_all_to_all") {
     if (const auto config = ConfigDictionary(op)) return ConvertRaggedAllToAll(op, *config);
   }

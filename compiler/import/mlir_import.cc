@@ -57,12 +57,17 @@ std::string MemoryKind(const Attribute& dictionary) {
   return kind ? std::string(kind->AsString()) : "";
 }
 
-// The attribute is "default", "auto", or as XLA prints a layout: "{0,1}" is column-major.
-void ReadOrder(const Attribute& dictionary, const Shape& shape, size_t position,
-               std::map<int, Dims>& orders) {
-  const std::optional<Attribute> mode = dictionary.Find("mhlo.layout_mode");
-  if (!mode || !mode->AsString().starts_with('{')) return;
-  const std::string_view text = mode->AsString();
+// The order in which `array` costs least: that which makes a transpose free.
+Dims CheapestOrder(const ir::Value& array) {
+  const ir::Op* transpose = ProducerIf(&array, ir::Opcode::kTranspose);
+  if (transpose == nullptr) return {};
+  const Dims& permutation = transpose->Ints(ir::Attr::kPermutation);
+  const bool is_valid = std::ranges::is_permutation(permutation, ir::Sequence(array.shape.rank()));
+  return is_valid ? ir::InversePermutation(permutation) : Dims();
+}
+
+// As XLA prints a layout: "{0,1}" is column-major.
+Dims ParseOrder(std::string_view text, const Shape& shape) {
   if (text.find(':') != std::string_view::npos) {
     Unsupported("the layout " + std::string(text) + " has more than an order of dimensions");
   }
@@ -70,6 +75,15 @@ void ReadOrder(const Attribute& dictionary, const Shape& shape, size_t position,
   std::ranges::reverse(order);
   Require(std::ranges::is_permutation(order, ir::Sequence(shape.rank())),
           "a layout must name each dimension once");
+  return order;
+}
+
+void ReadOrder(const Attribute& dictionary, const ir::Value& array, size_t position,
+               std::map<int, Dims>& orders) {
+  const std::optional<Attribute> mode = dictionary.Find("mhlo.layout_mode");
+  if (!mode || mode->AsString() == "default") return;
+  Dims order =
+      mode->AsString() == "auto" ? CheapestOrder(array) : ParseOrder(mode->AsString(), array.shape);
   if (!std::ranges::is_sorted(order)) orders[static_cast<int>(position)] = std::move(order);
 }
 
@@ -98,21 +112,21 @@ void ReadSignatureAttributes(Importer& importer, const EncodedOp& main, ir::Modu
                     [&](size_t position, const Attribute& dictionary) {
                       module.donations[position] = DonationOf(dictionary, module.main);
                       module.parameter_memory_kinds[position] = MemoryKind(dictionary);
-                      const Shape& shape = module.main.argument(position)->shape;
+                      const ir::Value& array = *module.main.argument(position);
                       if (has_layouts)
-                        ReadOrder(dictionary, shape, position, module.parameter_orders);
+                        ReadOrder(dictionary, array, position, module.parameter_orders);
                       if (!is_sharded) return;
                       module.parameter_shardings[position] =
-                          SignatureAnnotation(importer, dictionary, shape);
+                          SignatureAnnotation(importer, dictionary, array.shape);
                     });
   ForEachDictionary(importer, body.ops.back().operands, importer.GetAttribute(main, "res_attrs"),
                     [&](size_t position, const Attribute& dictionary) {
                       module.result_memory_kinds[position] = MemoryKind(dictionary);
-                      const Shape& shape = module.main.results[position]->shape;
-                      if (has_layouts) ReadOrder(dictionary, shape, position, module.result_orders);
+                      const ir::Value& array = *module.main.results[position];
+                      if (has_layouts) ReadOrder(dictionary, array, position, module.result_orders);
                       if (!is_sharded) return;
                       module.result_shardings[position] =
-                          SignatureAnnotation(importer, dictionary, shape);
+                          SignatureAnnotation(importer, dictionary, array.shape);
                     });
   ReplicateUnlessFree(importer.devices().may_choose_parameter_sharding, module.parameter_shardings);
   ReplicateUnlessFree(importer.devices().may_choose_result_sharding, module.result_shardings);

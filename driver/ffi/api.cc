@@ -12,6 +12,14 @@
 #include "base/status.h"
 
 struct XLA_FFI_Error {
+  XLA_FFI_Error(absl::StatusCode its_code, std::string its_message)
+      : as_status(static_cast<uintptr_t>(its_code) << 2 | 1),
+        code(its_code),
+        message(std::move(its_message)) {}
+
+  // jaxlib's own handlers take an error for XLA's, which is an absl::Status. This is how their
+  // version of Abseil stores a code without a message.
+  uintptr_t as_status;
   absl::StatusCode code;
   std::string message;
 };

@@ -95,8 +95,9 @@ absl::Status CreateView(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
   if (!IsHost(memory)) return absl::UnimplementedError("only tilecpu can share a host's array");
   auto* data = static_cast<std::byte*>(args.device_buffer_ptr);
   if (reinterpret_cast<uintptr_t>(data) % kAlignment != 0) {
-    // JAX looks for the last two words, and then copies if the user allows that.
-    return absl::InvalidArgumentError("an array cannot share unaligned data");
+    // JAX looks for "is not aligned to", and copies if the user allows that.
+    return absl::InvalidArgumentError(
+        absl::StrFormat("the memory to share is not aligned to %d bytes.", kAlignment));
   }
   const auto release = [data, callback = args.on_delete_callback,
                         context = args.on_delete_callback_arg] {

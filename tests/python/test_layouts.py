@@ -58,3 +58,10 @@ def test_a_layout_with_tiles_is_refused_by_name(device):
     tiled = Format(Layout((0, 1), ((8, 128),)), jax.sharding.SingleDeviceSharding(device))
     with pytest.raises(jax.errors.JaxRuntimeError, match="more than an order of dimensions"):
         jax.jit(lambda x: x + 1, out_shardings=tiled)(X[0])
+
+
+def test_a_free_choice_of_layout_spares_a_transpose(device):
+    turn = jax.jit(lambda x: (x + 1).transpose(1, 2, 0), out_shardings=Format(Layout.AUTO))
+    assert " transpose(" not in turn.lower(X).compile().as_text()
+    assert turn(X).format.layout.major_to_minor == (2, 0, 1)
+    assert_array_equal(turn(X), (X + 1).transpose(1, 2, 0))

@@ -146,3 +146,14 @@ def test_a_killed_process_is_named_and_the_other_lives(job):
 def test_processes_that_are_out_of_step_get_errors_and_not_each_others_data(job):
     outcomes = job(MISMATCH, "tilecpu", [1, 1], "collectives { timeout_seconds: 3 }")
     assert outcomes == [(["[0 1] [2 3] FAILED_PRECONDITION", "DEADLINE_EXCEEDED"], 0)] * 2
+
+
+def test_a_clean_job_ends_without_a_word(job, capfd):
+    code = """
+        import time
+        kept = jax.jit(jnp.sum)(put(np.ones(2), "x")).block_until_ready()
+        jax.distributed.shutdown()
+        time.sleep(1.5)  # The client that `kept` holds looks for the coordinator each second.
+    """
+    assert job(code, "tilecpu", [1, 1]) == [([], 0)] * 2
+    assert capfd.readouterr().err == ""

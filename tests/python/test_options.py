@@ -83,5 +83,5 @@ def test_dump_directory_of_one_jit(device, tmp_path):
 def test_xla_options_are_ignored_and_others_refused(device):
     options = {"xla_cpu_enable_fast_math": True, "exec_time_optimization_effort": 0.5}
     assert jax.jit(lambda x: x + 1, compiler_options=options)(1) == 2
-    with pytest.raises(jax.errors.JaxRuntimeError, match=r'"engin" .* allowed: engine, dump_dir'):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"'engin'. One jit can set engine, dump"):
         jax.jit(lambda x: x + 1, compiler_options={"engin": "JIT"})(1)

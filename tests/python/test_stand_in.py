@@ -221,3 +221,39 @@ def test_from_dlpack_shares_a_small_jax_array(run):
             print(y.unsafe_buffer_pointer() == x.unsafe_buffer_pointer())
     """
     assert run(code) == "True\nFalse\n"
+
+
+def test_features_that_jax_keeps_for_devices_of_the_kind_cpu(run):
+    code = """
+        words = np.array(["a", "bc"], np.dtypes.StringDType())
+        assert_array_equal(jax.device_put(words, jax.devices()[0]), words)
+        from jax.experimental.colocated_python import colocated_python
+        print(colocated_python(lambda x: x + 1)(jax.device_put(1, jax.devices()[0])))
+    """
+    assert run(code) == "2\n"
+
+
+def test_a_buffer_callback_that_asks_for_a_stream_gets_an_error(run):
+    code = """
+        from jax.experimental.buffer_callback import buffer_callback
+
+        def ask(context, out):
+            try:
+                context.stream
+            except jax.errors.JaxRuntimeError as error:
+                print(str(error).split(":")[0])
+
+        buffer_callback(ask, jax.ShapeDtypeStruct((), "int32"))().block_until_ready()
+    """
+    assert run(code) == "UNIMPLEMENTED\n"
+
+
+def test_a_scheduling_hint_changes_no_value(run):
+    code = """
+        @jax.jit
+        def both(x):
+            jax.ffi.ffi_call("control_dep", (), has_side_effect=True)(x + 1, x * 2)
+            return x + 1, x * 2
+        print(*both(3))
+    """
+    assert run(code) == "4 6\n"

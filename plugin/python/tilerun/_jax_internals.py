@@ -7,6 +7,7 @@ import collections
 import contextvars
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Collection, Container, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
 from tilerun import _library
+from tilerun._after_import import after_import
 
 # While a rule for "cpu" is at work for another platform, that platform.
 borrowing_platform = contextvars.ContextVar[str | None]("borrowing_platform", default=None)
@@ -35,6 +37,27 @@ def make_client(platform: str, library: Path, alias: str = "") -> Any:
     coordinator = distributed.global_state.coordinator_address or ""
     options = {"platform": platform, "alias": alias, "coordinator": coordinator}
     return xla_bridge.make_pjrt_c_api_client(platform, options)
+
+
+@functools.cache
+def leave_cluster_quietly() -> None:
+    """Turns jaxlib's warnings off once this process leaves a job of several.
+
+    The client of a plugin watches the coordinator for as long as any array holds it, and would
+    report each second that the coordinator has gone.
+    """
+    from jax._src import distributed
+    from jax._src.lib import utils
+
+    state: Any = distributed.global_state
+    original, set_level = state.shutdown, utils.absl_set_min_log_level
+
+    def shutdown() -> None:
+        if state.client is not None:
+            set_level(max(int(os.environ.get("TF_CPP_MIN_LOG_LEVEL", "0")), 2))
+        original()
+
+    state.shutdown = shutdown
 
 
 def default_device() -> Any:
@@ -293,6 +316,30 @@ def partition_custom_call(
     ours = ".".join(map(str, backend.stablehlo_current_version))
     version = stablehlo.get_smaller_version(ours, stablehlo.get_current_version())
     return proto.SerializeToString(), _jax.mlir.serialize_portable_artifact(module, version, True)
+
+
+def allow_strings(is_allowed: Callable[[Any], bool]) -> None:
+    """Lets ``device_put`` place arrays of strings on the devices that ``is_allowed`` accepts."""
+    from jax._src import api
+
+    original = api._check_string_compatible_sharding
+
+    def check(target: Any) -> None:
+        devices = target.device_set if isinstance(target, jax.sharding.Sharding) else [target]
+        if not all(map(is_allowed, devices)):
+            original(target)
+
+    api._check_string_compatible_sharding = check
+
+
+def colocate_python_on(devices: Callable[[], Sequence[Any]]) -> None:
+    """Has ``colocated_python`` find those of ``devices()`` by their ids, if there are any."""
+
+    def adapt(serialization: Any) -> None:
+        original = getattr(serialization, "_get_cpu_device_map", dict)
+        serialization._get_cpu_device_map = lambda: {d.id: d for d in devices()} or original()
+
+    after_import("jax.experimental.colocated_python.serialization", adapt)
 
 
 def start_cpu_for_callbacks() -> None:

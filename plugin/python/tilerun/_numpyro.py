@@ -5,34 +5,18 @@ plugin. So tilerun.pth brings this in as Python starts, and only if the variable
 """
 
 import functools
-import importlib.util
 import os
-import sys
-from collections.abc import Callable
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any
 
+from tilerun._after_import import after_import
 
+
+@functools.cache
 def adapt_on_import() -> None:
-    if _Finder not in sys.meta_path:
-        sys.meta_path.insert(0, _Finder)
+    after_import("numpyro.util", _adapt)
 
 
-class _Finder:
-    @staticmethod
-    def find_spec(name: str, *_: Any, **__: Any) -> ModuleSpec | None:
-        if name != "numpyro.util":
-            return None
-        sys.meta_path.remove(_Finder)
-        spec: Any = importlib.util.find_spec(name)
-        if spec is not None:
-            spec.loader.exec_module = functools.partial(_adapt, spec.loader.exec_module)
-        return spec
-
-
-def _adapt(execute: Callable[[ModuleType], None], module: Any) -> None:
-    execute(module)
+def _adapt(module: Any) -> None:
     original = module.set_platform
 
     @functools.wraps(original)

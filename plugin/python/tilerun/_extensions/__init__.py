@@ -33,6 +33,8 @@ def install(platform: str) -> None:
         _jax_internals.enable_persistent_cache(platform)
     with _failing_alone("lowered.cost_analysis"):
         _jax_internals.compile_for_cost_analysis(_platforms.OURS)
+    with _failing_alone("a quiet end for jobs of several processes"):
+        _jax_internals.leave_cluster_quietly()
     for module, feature in _MODULES.items():
         with _failing_alone(feature):
             importlib.import_module(f"{__name__}.{module}").install(platform)
@@ -43,6 +45,10 @@ def stand_in() -> None:
         from tilerun._extensions import cpu_lowerings
 
         cpu_lowerings.install()
+    with _failing_alone("arrays of strings and colocated Python"):
+        from tilerun._extensions import cpu_kind
+
+        cpu_kind.install()
 
 
 @contextlib.contextmanager
