@@ -8,7 +8,7 @@ tilerun_library(plugin
           python/sim_api.cc python/ffi_api.cc python/process_api.cc python/runs_api.cc
           fork.cc pjrt/fork.cc pjrt/waiters.cc
           pjrt/analysis.cc pjrt/assignment.cc pjrt/cluster.cc
-          pjrt/buffer.cc pjrt/client.cc pjrt/compile.cc pjrt/device.cc
+          pjrt/buffer.cc pjrt/callback_wait.cc pjrt/client.cc pjrt/compile.cc pjrt/device.cc
           pjrt/error.cc pjrt/event.cc pjrt/executable.cc pjrt/extensions.cc pjrt/ffi.cc
           pjrt/layouts.cc pjrt/serialize.cc pjrt/shapes.cc pjrt/signature.cc pjrt/topology.cc
           cpp/exported_executable.cc python/cache_api.cc

@@ -183,12 +183,34 @@ Routine FindRoutine(std::string_view target) {
   return found == std::end(kRoutines) ? nullptr : found->second;
 }
 
+// Somebody else's call may read every result. JAX marks its own as batches, unless their shapes
+// were symbolic; then only the name of the primitive tells.
+bool IsJaxsOwn(SourceOp& op) {
+  constexpr std::string_view kPrimitives[] = {"cholesky",
+                                              "eig",
+                                              "eigh",
+                                              "geqp3",
+                                              "geqrf",
+                                              "hessenberg",
+                                              "householder_product",
+                                              "lu",
+                                              "ormqr",
+                                              "schur",
+                                              "svd",
+                                              "triangular_solve",
+                                              "tridiagonal",
+                                              "tridiagonal_solve"};
+  if (BatchRank(op)) return true;
+  if (op.builder().location() == nullptr) return false;
+  const std::string_view scope = op.builder().location()->scope;
+  return std::ranges::count(kPrimitives, scope.substr(scope.rfind('/') + 1)) > 0;
+}
+
 }  // namespace
 
 std::optional<Values> ConvertLapackCall(SourceOp& op, std::string_view target) {
   const Routine routine = FindRoutine(target);
-  // JAX marks its own calls as batches. Somebody else's may read every result.
-  if (routine == nullptr || !BatchRank(op)) return std::nullopt;
+  if (routine == nullptr || !IsJaxsOwn(op)) return std::nullopt;
   LapackCall call(op);
   (call.*routine)();
   return std::move(call).Finish();

@@ -41,15 +41,11 @@ CancelOutcome ExecutorCore::CancelRuns(const StuckRuns& stuck) {
   return outcome;
 }
 
-WorkQueue& ExecutorCore::programs() {
-  return serves_runs ? NestedQueue(std::this_thread::get_id()) : programs_;
-}
+WorkQueue& ExecutorCore::programs() { return serves_runs ? nested_programs() : programs_; }
 
-WorkQueue& ExecutorCore::overtakers() { return NestedQueue(std::thread::id()); }
-
-WorkQueue& ExecutorCore::NestedQueue(std::thread::id thread) {
+WorkQueue& ExecutorCore::nested_programs() {
   const std::scoped_lock lock(queue_mutex_);
-  return nested_programs_.try_emplace(thread, "tilerun-nested").first->second;
+  return nested_programs_.try_emplace(std::this_thread::get_id(), "tilerun-nested").first->second;
 }
 
 WorkQueue& ExecutorCore::SideQueue(uint32_t stream_id) {

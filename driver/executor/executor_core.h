@@ -49,8 +49,8 @@ class ExecutorCore {
   // they join only once their source is ready, so they never wait for a program that they do not
   // depend on.
   WorkQueue& programs();
-  // For the runs that LaunchScope::MayOvertake lets pass.
-  WorkQueue& overtakers();
+  // For those of them that overtake the rest.
+  WorkQueue& nested_programs();
   WorkQueue& transfers() { return transfers_; }
   // For the thunks of the running program that name a stream.
   WorkQueue& SideQueue(uint32_t stream_id);
@@ -85,7 +85,6 @@ class ExecutorCore {
  private:
   friend class LaunchScope;
 
-  WorkQueue& NestedQueue(std::thread::id thread);
   bool MayRetry(const absl::Status& status, int64_t bytes, int round) const;
   // Waits for the programs and transfers in flight, and returns whether there were any.
   bool AwaitReleases();
@@ -98,10 +97,9 @@ class ExecutorCore {
   MemoryCommands commands_;
   RoundingKeys rounding_keys_;
 
-  std::mutex array_mutex_;              // Also guards the next three.
-  std::weak_ptr<MemoryBlock> scratch_;  // See LaunchScope::Scratch.
-  Event last_call_to_host_;             // See LaunchScope::NoteCallsHost.
-  std::thread::id last_caller_to_host_;
+  std::mutex array_mutex_;                               // Also guards the next two.
+  std::weak_ptr<MemoryBlock> scratch_;                   // See LaunchScope::Scratch.
+  std::map<std::thread::id, Event> last_calls_to_host_;  // See LaunchScope::NoteCallsHost.
 
   std::mutex queue_mutex_;  // Guards the next five, and `nested_programs_`.
   std::vector<Event> transfers_in_flight_;
@@ -113,8 +111,7 @@ class ExecutorCore {
   // Last, so that their threads have ended before the rest is destroyed.
   WorkQueue transfers_{"tilerun-copy"};
   WorkQueue programs_{"tilerun-run"};
-  // For each thread that serves runs. The overtakers have the id of no thread.
-  std::map<std::thread::id, WorkQueue> nested_programs_;
+  std::map<std::thread::id, WorkQueue> nested_programs_;  // For each thread that overtakes.
 };
 
 // Succeeds when `event` ends, whatever its outcome.

@@ -9,12 +9,15 @@
 
 namespace tilerun {
 
-bool LaunchScope::MayOvertake(Executor& executor, std::span<TensorControl* const> arguments) {
+bool LaunchScope::MayOvertake(Executor& executor, std::span<TensorControl* const> arguments,
+                              bool has_effects) {
   ExecutorCore& core = executor.core();
   const std::scoped_lock lock(core.array_mutex());
-  if (core.last_call_to_host_.IsReady()) return false;
-  // A thread may count on the order of its own launches, to learn that the callbacks have ended.
-  bool is_apart = core.last_caller_to_host_ != std::this_thread::get_id();
+  std::erase_if(core.last_calls_to_host_, [](const auto& call) { return call.second.IsReady(); });
+  if (core.last_calls_to_host_.empty()) return false;
+  // A thread may count on the order of its own launches, to learn that its callbacks have ended.
+  bool is_apart = !core.last_calls_to_host_.contains(std::this_thread::get_id());
+  if (has_effects && !is_apart) return false;
   for (const TensorControl* argument : arguments) {
     if (!argument->is_out_of_turn_ && !argument->ready_.IsReady()) return false;
     is_apart |= argument->is_out_of_turn_;
@@ -73,9 +76,7 @@ void LaunchScope::NoteRead(MemoryBlock& block, const Event& done) const {
 }
 
 void LaunchScope::NoteCallsHost(const Event& done) {
-  if (overtakes_) return;
-  executor_->core().last_call_to_host_ = done;
-  executor_->core().last_caller_to_host_ = std::this_thread::get_id();
+  if (!overtakes_) executor_->core().last_calls_to_host_[std::this_thread::get_id()] = done;
 }
 
 TensorRef LaunchScope::NewArray(std::shared_ptr<const Shape> shape, BlockRef block,

@@ -23,10 +23,10 @@ namespace tilerun {
 // given.
 class LaunchScope {
  public:
-  // Whether a run on these arguments should go to the overtakers' queue, if it has no effects. A
-  // callback may be waiting for it: callbacks hand their arguments to other threads, and wait for
-  // those. Call outside any scope.
-  static bool MayOvertake(Executor& executor, std::span<TensorControl* const> arguments);
+  // Whether a run on these arguments should overtake the queue, as a callback may be waiting for
+  // it: callbacks hand work to other threads. Call outside any scope.
+  static bool MayOvertake(Executor& executor, std::span<TensorControl* const> arguments,
+                          bool has_effects);
 
   LaunchScope(Executor& executor, bool overtakes);
   ~LaunchScope();

@@ -66,7 +66,8 @@ struct LaunchOptions {
 
 struct LaunchResult {
   std::vector<TensorRef> results;
-  Event done;  // Also the ready event of every result, except that tokens never fail.
+  Event done;              // Also the ready event of every result, except that tokens never fail.
+  bool overtakes = false;  // It passes the device's queue, as a callback may be waiting for it.
 };
 
 // One device's part of a call on several.

@@ -99,16 +99,20 @@ absl::StatusOr<LaunchResult> Launcher::LaunchUnattached() const {
 
 // Callbacks get their arguments on the host. A donation would turn into a copy.
 bool Launcher::MayOvertake() const {
-  return executor_.description().is_host && !program_->effects().any &&
-         options_.member == nullptr && LaunchScope::MayOvertake(executor_, arguments_) &&
-         std::ranges::none_of(program_->plan().allocations, &BufferPlan::Allocation::donated);
+  const bool has_effects = program_->effects().any;
+  const bool has_only_callbacks =
+      !program_->effects().uses_feeds && !options_.host_functions.empty();
+  return executor_.description().is_host && options_.member == nullptr &&
+         (!has_effects || has_only_callbacks) &&
+         LaunchScope::MayOvertake(executor_, arguments_, has_effects) &&
+         (has_effects ||
+          std::ranges::none_of(program_->plan().allocations, &BufferPlan::Allocation::donated));
 }
 
 absl::Status Launcher::Prepare() {
   ExecutorCore& core = executor_.core();
-  const bool serves_runs = ExecutorCore::ThisThreadServesRuns();
-  overtakes_ = serves_runs || MayOvertake();
-  queue_ = overtakes_ && !serves_runs ? &core.overtakers() : &core.programs();
+  overtakes_ = ExecutorCore::ThisThreadServesRuns() || MayOvertake();
+  queue_ = overtakes_ ? &core.nested_programs() : &core.programs();
   if (!queue_->WaitForRoom()) return RunCancelled();
   TILERUN_ASSIGN_OR_RETURN(constants_, program_->ConstantsOn(core));
   DeviceModel* const model = core.allocator().model();
@@ -126,7 +130,7 @@ int64_t Launcher::LeastDeviceBytes() const {
 }
 
 void Launcher::Reset() {
-  result_ = {.done = Event::Pending()};
+  result_ = {.done = Event::Pending(), .overtakes = overtakes_};
   run_.emplace(*program_, *constants_, executor_.core(), queue_->cancelled());
 }
 
@@ -150,7 +154,8 @@ void Launcher::QueueOrClaim(LaunchScope& scope) {
   for (const TensorControl* argument : arguments_) {
     scope.NoteRead(*LaunchScope::BlockOf(*argument), result_.done);
   }
-  if (program_->effects().lasting) scope.NoteCallsHost(result_.done);
+  if (program_->effects().lasting && !options_.host_functions.empty())
+    scope.NoteCallsHost(result_.done);
   Event dependencies = scope.Dependencies();
   run_->Book();
   claimed_ = run_->IsBrief() && dependencies.Succeeded() && queue_->TryClaim();

@@ -113,8 +113,9 @@ absl::Status CompileStored(PJRT_Client_Compile_Args& args, const StoredParts& st
   program->recipe = {args.client->platform,     std::string(format),       std::string(code),
                      std::move(target.devices), std::move(target.options), std::move(target.chip)};
   program->compile_options = std::move(serialized_options);
-  args.executable = new PJRT_LoadedExecutable{std::move(program), std::move(assignment),
-                                              args.client->piecemeal_calls};
+  args.executable =
+      new PJRT_LoadedExecutable{std::move(program), std::move(assignment),
+                                args.client->piecemeal_calls, args.client->name == "cpu"};
   return absl::OkStatus();
 }
 

@@ -1,7 +1,6 @@
 #include "plugin/pjrt/executable.h"
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -11,9 +10,9 @@
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "driver/kernels/call_sites.h"
-#include "driver/runtime/program_effects.h"
 #include "plugin/pjrt/bind.h"
 #include "plugin/pjrt/buffer.h"
+#include "plugin/pjrt/callback_wait.h"
 #include "plugin/pjrt/event.h"
 #include "plugin/pjrt/ffi.h"
 
@@ -22,14 +21,6 @@ namespace {
 
 // Enough for a training step's arguments without an allocation.
 using Arguments = absl::InlinedVector<TensorControl*, 128>;
-
-std::atomic<bool> calls_finish_callbacks = false;
-
-// A run with feeds may need its caller to serve them.
-bool CallMustWait(const Executable& executable) {
-  return calls_finish_callbacks.load(std::memory_order_relaxed) && executable.effects().lasting &&
-         !executable.effects().uses_feeds;
-}
 
 // The result is never freed: runs outlast their calls, and a script has only so many lines.
 const kernels::CallSites& NoteCallSite(PJRT_LoadedExecutable& loaded, const char* site) {
@@ -108,7 +99,7 @@ absl::Status ExecuteOnOne(PJRT_Device& device, PJRT_LoadedExecutable_Execute_Arg
   TILERUN_ASSIGN_OR_RETURN(LaunchResult launched,
                            executable.Launch(*device.executor, ArgumentsOf(args), options));
   // The peers of a member may not have been launched yet.
-  if (options.member == nullptr && CallMustWait(executable)) launched.done.Await().IgnoreError();
+  if (options.member == nullptr) WaitForCallbacks(executable, {&launched, 1}, loaded.stands_in);
   HandOver(launched, 0, device, args);
   return absl::OkStatus();
 }
@@ -128,8 +119,8 @@ absl::Status ExecuteOnAll(PJRT_LoadedExecutable_Execute_Args& args) {
   const Executable& executable = *args.executable->program->executable;
   TILERUN_ASSIGN_OR_RETURN(std::vector<LaunchResult> launched,
                            executable.LaunchTogether(std::move(launches), assignment.roster));
+  WaitForCallbacks(executable, launched, args.executable->stands_in);
   for (size_t i = 0; i < launched.size(); ++i) {
-    if (CallMustWait(executable)) launched[i].done.Await().IgnoreError();
     HandOver(launched[i], i, *assignment.local_devices[i], args);
   }
   return absl::OkStatus();
@@ -201,8 +192,6 @@ void BindSignatures(PJRT_Api& api) {
 }
 
 }  // namespace
-
-void FinishCallbacksInCalls() { calls_finish_callbacks = true; }
 
 void BindExecutables(PJRT_Api& api) {
   BindLoaded(api);

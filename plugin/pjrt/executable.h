@@ -43,10 +43,6 @@ absl::Status Compile(PJRT_Client_Compile_Args& args);
 // Sets the figures of `cost_analysis()`, from the executable.
 void DescribeCost(Program& program);
 
-// From now on, a call with callbacks returns only after its run, for a process that may be killed
-// at any time between two calls.
-void FinishCallbacksInCalls();
-
 }  // namespace tilerun::pjrt
 
 struct PJRT_Executable {
@@ -57,6 +53,7 @@ struct PJRT_LoadedExecutable {
   const std::shared_ptr<tilerun::pjrt::Program> program;
   tilerun::pjrt::Assignment assignment;  // Never changed, but lent out as if it could be.
   const std::shared_ptr<tilerun::pjrt::PiecemealCalls> piecemeal_calls;  // The client's.
+  const bool stands_in;  // Whether the framework takes the platform for its own CPU backend.
   std::atomic<bool> deleted = false;
   std::string first_call_site;  // Guarded by the lock of NoteCallSite.
 };

@@ -10,7 +10,7 @@
 #include "driver/executor/executor_core.h"
 #include "driver/runtime/effectful_run.h"
 #include "driver/runtime/failure_log.h"
-#include "plugin/pjrt/executable.h"
+#include "plugin/pjrt/callback_wait.h"
 #include "plugin/process.h"
 #include "plugin/python/report.h"
 

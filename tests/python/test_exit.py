@@ -44,6 +44,7 @@ def run(python):
 def test_exit_waits_for_effects_and_names_the_run(run, platform, tmp_path):
     code = """
         def save():
+            exiting.wait()
             time.sleep(2.5)
             on(1, lambda: jax.debug.callback(lambda: time.sleep(0.2) or print("nested")))
             print("saved", file=file)
@@ -63,9 +64,11 @@ def test_exit_waits_for_effects_and_names_the_run(run, platform, tmp_path):
         atexit.register(lambda: file.close() or print(rows))
         table = tilerun.HostEmbedding(rows)
         endless = tilerun.Infeed.from_arrays(np.ones(2, np.float32), epochs=None)
+        exiting = threading.Event()
+        on(0, lambda: io_callback(save, None))
         on(2, total, tilerun.Infeed(slowly()))
         on(3, train)
-        on(0, lambda: io_callback(save, None))
+        exiting.set()
         sys.exit()
     """
     done = run(code, platform)

@@ -193,7 +193,7 @@ def reload(compiled, devices):
     return serialize_executable.deserialize_and_load(*parts, devices[0].client, devices)
 
 
-def test_serialize_executable_in_a_new_process(device, python, tmp_path):
+def test_serialize_executable_in_a_new_process(platform, device, python, tmp_path):
     compiled = jax.jit(predict).lower({"weights": WEIGHTS}, 0, X).compile()
     stored = serialize_executable.serialize(compiled), ({"weights": WEIGHTS}, 0, X)
     (tmp_path / "f").write_bytes(pickle.dumps(stored))
@@ -203,7 +203,7 @@ def test_serialize_executable_in_a_new_process(device, python, tmp_path):
         parts, args = pickle.load(open("f", "rb"))
         print(deserialize_and_load(*parts)(*args)[0])
     """
-    done = python(code, JAX_PLATFORMS=device.platform, TILERUN_OPTIONS="log_level: INFO")
+    done = python(code, JAX_PLATFORMS=platform, TILERUN_OPTIONS="log_level: INFO")
     assert done.stdout == "[ 56. 128.]\n"
     assert "took jit_predict from its exported code" in done.stderr
 

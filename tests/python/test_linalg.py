@@ -253,3 +253,14 @@ def test_an_svd_may_have_a_symbolic_size(device):
     values = jax.export.export(jax.jit(jnp.linalg.svdvals), platforms=[device.platform])(spec)
     a = normal((5, 3), np.float64)
     assert_close(values.call(a), np.linalg.svdvals(a), np.float64)
+
+
+def test_a_module_for_xla_with_symbolic_sizes_calls_our_kernels_too(device):
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, n"), np.float64)
+    checks = [jax.export.DisabledSafetyCheck.platform()]
+    values = jax.export.export(
+        jax.jit(jnp.linalg.eigvalsh), platforms=["cpu"], disabled_checks=checks
+    )
+    compiled = jax.jit(values(spec).call).lower(np.eye(3)).compile()
+    assert "tilerun.eigh" in compiled.as_text()
+    assert_close(compiled(np.diag([3.0, 1, 2])), np.array([1.0, 2, 3]), np.float64)

@@ -204,6 +204,37 @@ def test_a_callback_may_wait_for_a_thread_that_computes_with_its_argument(run, r
     assert run(code) == "90.0\n"
 
 
+def test_a_call_returns_after_its_callbacks_unless_they_wait_for_the_caller(run):
+    code = """
+        import threading
+        seen, go = [], threading.Event()
+        note = lambda i, _: jax.debug.callback(seen.append, i)
+        jax.jit(lambda: lax.fori_loop(0, 300, note, None))()
+        print(len(seen))
+        jax.jit(lambda: jax.debug.callback(lambda: go.wait() and print("second")))()
+        print("first")
+        go.set()
+    """
+    assert run(code) == "300\nfirst\nsecond\n"
+
+
+def test_a_callback_may_run_programs_with_callbacks_on_threads_that_wait_for_each_other(run):
+    code = """
+        import concurrent.futures, threading
+        meeting, met = threading.Barrier(3), []
+        step = lambda: jax.debug.callback(lambda: met.append(meeting.wait()))
+        meet = jax.jit(step).lower().compile()
+
+        def spawn():
+            with concurrent.futures.ThreadPoolExecutor(3) as pool:
+                list(pool.map(lambda _: meet(), range(3)))
+            print(sorted(met))
+
+        jax.jit(lambda: jax.debug.callback(spawn))()
+    """
+    assert run(code) == "[0, 1, 2]\n"
+
+
 def test_a_later_launch_of_the_same_thread_waits_for_callbacks(run):
     code = """
         import time
