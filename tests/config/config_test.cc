@@ -106,7 +106,7 @@ TEST(Options, OneJitTakesOnlyCompileTimeFields) {
   EXPECT_EQ(options.engine(), EVALUATOR);
   EXPECT_EQ(options.dump_directory(), "é\"");
   EXPECT_THAT(WithCompilerOptions({}, {{"device_count", "2"}}),
-              FailsWith(kInvalid, "allowed: engine, dump_directory"));
+              FailsWith(kInvalid, "can set engine, dump_directory"));
 }
 
 TEST(Options, OneJitOverridesNestedFieldsOnEveryDevice) {
