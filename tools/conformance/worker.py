@@ -8,6 +8,8 @@ import gc
 import json
 import signal
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from typing import Any, TextIO
 
 import jax
@@ -67,7 +69,9 @@ class Recorder:
             gc.collect()
 
     def _check_platform(self) -> None:
-        device = _probe().device
+        device = min(
+            _probe().devices(), key=lambda device: device.id
+        )  # A test may leave a mesh set.
         ran_on = "tilecpu" if device.device_kind == "tilecpu" else device.platform
         if ran_on != self._job["platform"]:
             self._stop(f"work runs on {ran_on}, not on {self._job['platform']}")
@@ -78,6 +82,18 @@ class Recorder:
 
     def _emit(self, **event: object) -> None:
         print(json.dumps(event), file=self._events, flush=True)
+
+
+class Helpers:
+    """Finds in the checkout the modules for tests that JAX's wheel leaves out."""
+
+    def __init__(self, checkout: Path) -> None:
+        self._checkout = checkout
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
+        if not name.startswith("jax._src."):
+            return None
+        return PathFinder.find_spec(name, [str(self._checkout.joinpath(*name.split(".")[:-1]))])
 
 
 @jax.jit
@@ -96,6 +112,7 @@ def main() -> None:
     # line. It has no effect on where work runs.
     if job["platform"] == "tilesim":
         sys.argv.append("--jax_test_dut=cpu")
+    sys.meta_path.append(Helpers(Path(job["checkout"])))
     options = ["--quiet", "--tb=short", "--assert=plain", "-p", "no:cacheprovider"]
     with open(job["events"], "w") as events:
         pytest.main([job["path"], "-k", job["match"], *options], plugins=[Recorder(job, events)])
