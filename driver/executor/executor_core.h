@@ -97,9 +97,11 @@ class ExecutorCore {
   MemoryCommands commands_;
   RoundingKeys rounding_keys_;
 
-  std::mutex array_mutex_;                               // Also guards the next two.
-  std::weak_ptr<MemoryBlock> scratch_;                   // See LaunchScope::Scratch.
-  std::map<std::thread::id, Event> last_calls_to_host_;  // See LaunchScope::NoteCallsHost.
+  std::mutex array_mutex_;              // Also guards the next three.
+  std::weak_ptr<MemoryBlock> scratch_;  // See LaunchScope::Scratch.
+  // By launching thread, in the queue's order and outside it. See LaunchScope::NoteCallsHost.
+  std::map<int64_t, Event> last_calls_to_host_;
+  std::map<int64_t, Event> last_overtaking_calls_;
 
   std::mutex queue_mutex_;  // Guards the next five, and `nested_programs_`.
   std::vector<Event> transfers_in_flight_;

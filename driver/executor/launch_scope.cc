@@ -1,22 +1,37 @@
 #include "driver/executor/launch_scope.h"
 
 #include <algorithm>
-#include <thread>
+#include <atomic>
+#include <map>
 #include <utility>
 
 #include "base/status.h"
 #include "driver/executor/executor_core.h"
 
 namespace tilerun {
+namespace {
+
+// Unlike its id, this is not given to another thread once this one has ended.
+int64_t ThisThreadsNumber() {
+  static std::atomic<int64_t> count = 0;
+  thread_local const int64_t number = ++count;
+  return number;
+}
+
+void ForgetEnded(std::map<int64_t, Event>& calls) {
+  std::erase_if(calls, [](const auto& call) { return call.second.IsReady(); });
+}
+
+}  // namespace
 
 bool LaunchScope::MayOvertake(Executor& executor, std::span<TensorControl* const> arguments,
                               bool has_effects) {
   ExecutorCore& core = executor.core();
   const std::scoped_lock lock(core.array_mutex());
-  std::erase_if(core.last_calls_to_host_, [](const auto& call) { return call.second.IsReady(); });
+  ForgetEnded(core.last_calls_to_host_);
   if (core.last_calls_to_host_.empty()) return false;
   // A thread may count on the order of its own launches, to learn that its callbacks have ended.
-  bool is_apart = !core.last_calls_to_host_.contains(std::this_thread::get_id());
+  bool is_apart = !core.last_calls_to_host_.contains(ThisThreadsNumber());
   if (has_effects && !is_apart) return false;
   for (const TensorControl* argument : arguments) {
     if (!argument->is_out_of_turn_ && !argument->ready_.IsReady()) return false;
@@ -76,7 +91,16 @@ void LaunchScope::NoteRead(MemoryBlock& block, const Event& done) const {
 }
 
 void LaunchScope::NoteCallsHost(const Event& done) {
-  if (!overtakes_) executor_->core().last_calls_to_host_[std::this_thread::get_id()] = done;
+  ExecutorCore& core = executor_->core();
+  auto& calls = overtakes_ ? core.last_overtaking_calls_ : core.last_calls_to_host_;
+  ForgetEnded(calls);
+  calls[ThisThreadsNumber()] = done;
+}
+
+void LaunchScope::FollowOwnCallsToHost() {
+  const auto& calls = executor_->core().last_overtaking_calls_;
+  if (const auto own = calls.find(ThisThreadsNumber()); own != calls.end())
+    DependOn(Over(own->second));
 }
 
 TensorRef LaunchScope::NewArray(std::shared_ptr<const Shape> shape, BlockRef block,

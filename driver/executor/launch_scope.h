@@ -49,6 +49,8 @@ class LaunchScope {
   void NoteRead(MemoryBlock& block, const Event& done) const;
   // The run may wait for a function of the host until `done`.
   void NoteCallsHost(const Event& done);
+  // Keeps the run behind the last of those that this thread has launched out of turn.
+  void FollowOwnCallsToHost();
 
   TensorRef NewArray(std::shared_ptr<const Shape> shape, BlockRef block, Event ready) const;
 

@@ -67,7 +67,7 @@ std::shared_ptr<feeds::Failure> FailureLog::Enter(const FailedRun& run) {
       added.failure = entry.failure;
       added.seen_at = entry.seen_at;
     }
-    if (run.program != nullptr && entry.program == run.program && run.launched_at < entry.seen_at) {
+    if (run.program != 0 && entry.program == run.program && run.launched_at < entry.seen_at) {
       covered_at = entry.seen_at;
     }
   }
@@ -94,11 +94,11 @@ void FailureLog::MarkSeen(const std::shared_ptr<feeds::Failure>& failure, int64_
 void FailureLog::NoteSeen(std::string_view text) {
   const std::scoped_lock lock(mutex_);
   const int64_t time = ++sightings_;
-  std::vector<const void*> programs;
+  std::vector<int64_t> programs;
   for (const Entry& entry : entries_) {
     if (!entry.failure->seen && text.find(PlainPart(entry.error)) != std::string_view::npos) {
       MarkSeen(entry.failure, time);
-      if (entry.program != nullptr) programs.push_back(entry.program);
+      if (entry.program != 0) programs.push_back(entry.program);
     }
   }
   for (const Entry& entry : entries_) {

@@ -25,8 +25,8 @@ class FailureLog {
     absl::Status error;
     bool is_inherited = false;  // It never began, as an argument had failed with this error.
     int64_t launched_at = 0;    // What `now` gave then.
-    // Only compared. Null if the run uses feeds, each of which must raise its own failure.
-    const void* program = nullptr;
+    // Its number, or 0 if the run uses feeds, each of which must raise its own failure.
+    int64_t program = 0;
     std::shared_ptr<void> call;  // Shares an owner with the other runs of a call on many devices.
     const EffectfulRun* effects = nullptr;  // Null if it has none.
   };
@@ -52,7 +52,7 @@ class FailureLog {
  private:
   struct Entry {
     absl::Status error;  // The runs of one call word the same failure in several ways.
-    const void* program = nullptr;
+    int64_t program = 0;
     std::weak_ptr<void> call;
     std::shared_ptr<feeds::Failure> failure;
     int64_t seen_at = 0;

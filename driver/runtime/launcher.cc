@@ -154,6 +154,7 @@ void Launcher::QueueOrClaim(LaunchScope& scope) {
   for (const TensorControl* argument : arguments_) {
     scope.NoteRead(*LaunchScope::BlockOf(*argument), result_.done);
   }
+  if (!overtakes_) scope.FollowOwnCallsToHost();
   if (program_->effects().lasting && !options_.host_functions.empty())
     scope.NoteCallsHost(result_.done);
   Event dependencies = scope.Dependencies();

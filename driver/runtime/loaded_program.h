@@ -1,6 +1,7 @@
 // Internal to driver/.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -33,6 +34,8 @@ class LoadedProgram {
   std::span<const Shape> result_shapes() const { return result_shapes_; }
   const BufferPlan& plan() const { return plan_; }
   const ProgramEffects& effects() const { return effects_; }
+  // No other program of this process has it, or will. It is positive.
+  int64_t number() const { return number_; }
 
   const collectives::Cliques& cliques() const { return cliques_; }
 
@@ -55,6 +58,8 @@ class LoadedProgram {
   absl::StatusOr<std::unique_ptr<DeviceConstants>> Place(ExecutorCore& core) const;
   const DeviceConstants* FindConstants(const ExecutorCore& core) const;
 
+  static inline std::atomic<int64_t> count_ = 0;
+  const int64_t number_ = ++count_;
   compiler::CompiledProgram compiled_;
   ir::Block ir_;
   std::vector<Shape> parameter_shapes_;

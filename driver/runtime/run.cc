@@ -212,7 +212,7 @@ absl::Status Run::Execute(const absl::Status& start) {
     FailureLog::Shared().Note({.error = status,
                                .is_inherited = !start.ok(),
                                .launched_at = launched_at_,
-                               .program = program_.effects().uses_feeds ? nullptr : &program_,
+                               .program = program_.effects().uses_feeds ? 0 : program_.number(),
                                .call = bindings_.member,
                                .effects = bindings_.effects.get()});
   }

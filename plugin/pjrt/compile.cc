@@ -113,9 +113,12 @@ absl::Status CompileStored(PJRT_Client_Compile_Args& args, const StoredParts& st
   program->recipe = {args.client->platform,     std::string(format),       std::string(code),
                      std::move(target.devices), std::move(target.options), std::move(target.chip)};
   program->compile_options = std::move(serialized_options);
-  args.executable =
-      new PJRT_LoadedExecutable{std::move(program), std::move(assignment),
-                                args.client->piecemeal_calls, args.client->name == "cpu"};
+  // Ctrl-C in that wait would leave the caller with neither what it donated nor the results.
+  const bool waits = args.client->name == "cpu" &&
+                     std::ranges::none_of(program->executable->program().allocations(),
+                                          &proto::Allocation::donated);
+  args.executable = new PJRT_LoadedExecutable{std::move(program), std::move(assignment),
+                                              args.client->piecemeal_calls, waits};
   return absl::OkStatus();
 }
 

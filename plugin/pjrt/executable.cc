@@ -99,7 +99,8 @@ absl::Status ExecuteOnOne(PJRT_Device& device, PJRT_LoadedExecutable_Execute_Arg
   TILERUN_ASSIGN_OR_RETURN(LaunchResult launched,
                            executable.Launch(*device.executor, ArgumentsOf(args), options));
   // The peers of a member may not have been launched yet.
-  if (options.member == nullptr) WaitForCallbacks(executable, {&launched, 1}, loaded.stands_in);
+  if (options.member == nullptr)
+    WaitForCallbacks(executable, {&launched, 1}, loaded.waits_as_xla_cpu);
   HandOver(launched, 0, device, args);
   return absl::OkStatus();
 }
@@ -119,7 +120,7 @@ absl::Status ExecuteOnAll(PJRT_LoadedExecutable_Execute_Args& args) {
   const Executable& executable = *args.executable->program->executable;
   TILERUN_ASSIGN_OR_RETURN(std::vector<LaunchResult> launched,
                            executable.LaunchTogether(std::move(launches), assignment.roster));
-  WaitForCallbacks(executable, launched, args.executable->stands_in);
+  WaitForCallbacks(executable, launched, args.executable->waits_as_xla_cpu);
   for (size_t i = 0; i < launched.size(); ++i) {
     HandOver(launched[i], i, *assignment.local_devices[i], args);
   }

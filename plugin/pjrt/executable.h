@@ -53,7 +53,7 @@ struct PJRT_LoadedExecutable {
   const std::shared_ptr<tilerun::pjrt::Program> program;
   tilerun::pjrt::Assignment assignment;  // Never changed, but lent out as if it could be.
   const std::shared_ptr<tilerun::pjrt::PiecemealCalls> piecemeal_calls;  // The client's.
-  const bool stands_in;  // Whether the framework takes the platform for its own CPU backend.
+  const bool waits_as_xla_cpu;                                           // See WaitForCallbacks.
   std::atomic<bool> deleted = false;
   std::string first_call_site;  // Guarded by the lock of NoteCallSite.
 };

@@ -250,3 +250,30 @@ def test_the_workers_of_a_pool_lose_no_callback(python, tmp_path):
     (tmp_path / "script.py").write_text(textwrap.dedent(script))
     python("script.py", "-", JAX_PLATFORMS="tilecpu")
     assert (tmp_path / "second").read_text() == "saved"
+
+
+def test_a_hook_at_exit_may_be_what_ends_a_run(run, platform):
+    code = """
+        stop = threading.Event()
+        going = lambda _: io_callback(lambda: not stop.wait(0.4), jax.ShapeDtypeStruct((), bool))
+        on(0, lambda: lax.while_loop(going, lambda _: None, None))
+        atexit.register(stop.set)
+    """
+    assert run(code, platform).stderr == ""
+
+
+def test_a_failure_is_not_covered_by_those_of_later_programs(run):
+    code = """
+        def fail(message):
+            def callback():
+                raise OSError(message)
+            return on(0, lambda: (io_callback(callback, None), 1)[1])
+
+        fail("checkpoint lost")
+        for number in range(30):
+            try:
+                fail(f"expected {number}").block_until_ready()
+            except jax.errors.JaxRuntimeError:
+                pass
+    """
+    assert "checkpoint lost" in run(code, status=1).stderr.split("nothing waited")[1]

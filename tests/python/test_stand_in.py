@@ -288,3 +288,46 @@ def test_a_scheduling_hint_changes_no_value(run):
         print(*both(3))
     """
     assert run(code) == "4 6\n"
+
+
+def test_a_thread_s_callbacks_keep_their_order_after_one_has_overtaken(run):
+    code = """
+        import threading, time
+        seen, began, go = [], threading.Event(), threading.Event()
+
+        def call(function):
+            jax.jit(lambda: jax.debug.callback(function))()
+
+        threading.Thread(target=call, args=[lambda: began.set() or go.wait()]).start()
+        began.wait()
+        call(lambda: time.sleep(1.5) or seen.append(1))
+        go.set()
+        time.sleep(0.1)
+        call(lambda: seen.append(2))
+        jax.effects_barrier()
+        print(seen)
+    """
+    assert run(code) == "[1, 2]\n"
+
+
+def test_ctrl_c_during_a_callback_keeps_donated_state(run):
+    code = """
+        import os, signal, threading, time
+        stored = threading.Event()
+
+        def interrupt():
+            deadline = time.monotonic() + 1
+            while not stored.is_set() and time.monotonic() < deadline:
+                pass
+            os.kill(os.getpid(), signal.SIGINT)
+
+        state = jnp.ones(9)
+        step = jax.jit(lambda x: (jax.debug.callback(interrupt), x + 1)[1], donate_argnums=0)
+        try:
+            state = step(state)
+            stored.set()
+            time.sleep(20)
+        except KeyboardInterrupt:
+            print(state[0])
+    """
+    assert run(code) == "2.0\n"

@@ -30,15 +30,15 @@ TEST(FailureLog, SeeingAFailureCoversOnlyTheRunsLaunchedByThen) {
 
 TEST(FailureLog, SeeingAFailureCoversItsProgramsRunsLaunchedByThen) {
   FailureLog log;
-  const int step = 0;
-  const int other = 0;
+  const int step = 1;
+  const int other = 2;
   const int64_t before = log.now();
-  log.Note({.error = absl::UnknownError("step 1"), .launched_at = before, .program = &step});
-  log.Note({.error = absl::UnknownError("step 2"), .launched_at = before, .program = &step});
-  log.Note({.error = absl::UnknownError("other"), .launched_at = before, .program = &other});
+  log.Note({.error = absl::UnknownError("step 1"), .launched_at = before, .program = step});
+  log.Note({.error = absl::UnknownError("step 2"), .launched_at = before, .program = step});
+  log.Note({.error = absl::UnknownError("other"), .launched_at = before, .program = other});
   log.NoteSeen("step 1");
-  log.Note({.error = absl::UnknownError("step 3"), .launched_at = before, .program = &step});
-  log.Note({.error = absl::UnknownError("step 4"), .launched_at = log.now(), .program = &step});
+  log.Note({.error = absl::UnknownError("step 3"), .launched_at = before, .program = step});
+  log.Note({.error = absl::UnknownError("step 4"), .launched_at = log.now(), .program = step});
   EXPECT_THAT(log.TakeUnseen(),
               ElementsAre(absl::UnknownError("other"), absl::UnknownError("step 4")));
 }

@@ -91,7 +91,7 @@ class Helpers:
         self._checkout = checkout
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
-        if not name.startswith("jax._src."):
+        if not name.startswith("jax."):
             return None
         return PathFinder.find_spec(name, [str(self._checkout.joinpath(*name.split(".")[:-1]))])
 

@@ -23,6 +23,7 @@ from tilerun._launches import Run
 # In seconds.
 _PATIENCE = 2.0  # Before a run is named, or after an exception cancelled.
 _PATIENCE_FOR_FEEDS = 0.25  # For a run that will be stopped at a feed, and for a feed's iterator.
+_PATIENCE_BEFORE_HOOKS = 10.0  # For one callback, before the script's hooks at exit get their turn.
 _PATIENCE_FOR_CALLBACKS = 0.5  # For those that cancelled runs have left behind.
 
 _logger = logging.getLogger("tilerun")
@@ -42,7 +43,7 @@ def finish_runs_at_exit(occasion: str) -> None:
     # This comes before the standard library shuts its pools down, to which callbacks may submit.
     with contextlib.suppress(RuntimeError):  # They are down already.
         threading._register_atexit(_finish_callbacks, os.getpid())  # type: ignore[attr-defined]
-    if multiprocessing.current_process().daemon:  # A pool kills its workers once it has results.
+    if "PoolWorker" in multiprocessing.current_process().name:  # It is killed after its results.
         _library.quick("tilerun_finish_callbacks_in_calls")()
     if multiprocessing.parent_process() and multiprocessing.get_start_method() != "spawn":
         # Such a worker ends by os._exit. Its queues close between these two priorities.
@@ -137,11 +138,14 @@ class _Wait:
                     feed.close(Excuse.USER_KNOWS)
 
     def for_callbacks(self) -> None:
-        """Other threads are still at work, so this leaves the runs that may depend on them."""
+        """Leaves the runs that may depend on other threads, or on the script's ``atexit`` hooks."""
         for runs, seconds in self._poll():
             if any(run.feeds or (_is_of_a_daemon(run) and not run.is_nested) for run in runs):
                 return
             if seconds > _PATIENCE:
+                is_stuck = _host_threads.longest_call() > _PATIENCE_BEFORE_HOOKS
+                if is_stuck or any(run.has_unbounded_loop for run in runs):
+                    return
                 _name_awaited(runs)
 
     def to_the_end(self) -> None:
