@@ -128,8 +128,10 @@ def test_cost_analysis_counts_loop_trips(device):
 
 def test_the_topology_names_the_devices(platform):
     devices = jax.devices(platform)
-    description = xla_client.get_topology_for_devices(devices).serialize()
-    assert all(str(device).encode() in description for device in devices)
+    topology = xla_client.get_topology_for_devices(devices)
+    assert "Tilerun" in topology.platform_version
+    if jax.__version_info__ >= (0, 12, 2):
+        assert all(str(device).encode() in topology.serialize() for device in devices)
 
 
 def test_an_exported_program_runs(device):

@@ -176,6 +176,7 @@ def test_dlpack_as_the_first_operation(run):
         assert from_dlpack(aligned).unsafe_buffer_pointer() == aligned.ctypes.data
         for host in aligned[1:], aligned.reshape(3, 4).T, aligned[:0]:
             assert_array_equal(from_dlpack(host) + 0, host)
+            assert_array_equal(from_dlpack(host, copy=True), host)
     """)
 
 

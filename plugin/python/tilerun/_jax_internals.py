@@ -166,6 +166,25 @@ def array_class() -> Any:
     return array.ArrayImpl
 
 
+def copy_dlpack_with(copy_to: Callable[[Any, Any], Any]) -> None:
+    """Has ``copy_to(capsule, device)`` make the copies that older jaxlibs refuse to plugins."""
+    from jax._src.lib import _jax
+
+    if jax.__version_info__ >= (0, 12, 2):
+        return
+    original: Any = _jax.dlpack_managed_tensor_to_buffer
+
+    def to_buffer(capsule: Any, device: Any, stream: Any, copy: Any = None, *more: Any) -> Any:
+        try:
+            return original(capsule, device, stream, copy, *more)
+        except jax.errors.JaxRuntimeError as error:
+            if copy is False or "HostBufferSemantics" not in str(error):
+                raise
+        return copy_to(capsule, device)
+
+    _jax.dlpack_managed_tensor_to_buffer = to_buffer  # type: ignore[assignment]
+
+
 def qr_primitive(*, pivoting: bool) -> Any:
     """The primitive behind ``jax.lax.linalg.qr``."""
     from jax._src.lax import linalg

@@ -6,6 +6,7 @@ JAX's own path.
 
 import ctypes
 import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -48,6 +49,7 @@ def _install_for_all() -> None:
     arrays.__dlpack__ = _on_our_arrays(_export, arrays.__dlpack__)
     arrays.__dlpack_device__ = _on_our_arrays(lambda _: _HOST, arrays.__dlpack_device__)
     jax.dlpack.from_dlpack = _onto_our_devices(jax.dlpack.from_dlpack)
+    _jax_internals.copy_dlpack_with(_copy_capsule)
 
 
 def _is_ours(devices: set[Any]) -> bool:
@@ -144,3 +146,8 @@ def _import(producer: Any, target: Any, copy: bool | None) -> jax.Array:
             "aligned to 64 bytes and has a type that JAX keeps"
         )
     return array
+
+
+def _copy_capsule(capsule: object, device: Any) -> jax.Array:
+    """For JAX's own ``from_dlpack``, which a script may have imported before ours was in place."""
+    return _import(types.SimpleNamespace(__dlpack__=lambda **_: capsule), device, copy=True)
