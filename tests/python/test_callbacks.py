@@ -1,6 +1,7 @@
 """Host callbacks through JAX. test_interrupt.py has Ctrl-C, and test_exit.py exit."""
 
 import gc
+import inspect
 import threading
 import weakref
 
@@ -179,3 +180,14 @@ def test_without_the_cpu_platform(platform, python):
 def test_a_lowering_rule_may_emit_a_callback_of_its_own(device):
     data, columns, row_starts = jnp.array([2.0, 4.0]), jnp.array([0, 1]), jnp.array([0, 1, 2])
     assert spsolve(data, columns, row_starts, jnp.ones(2)).tolist() == [0.5, 0.25]
+
+
+def test_a_callback_sees_the_kind_of_device_that_its_caller_named(device):
+    fields = {"device_kind": "imagined", "num_cores": 1, "platform": "cpu"}
+    names = inspect.signature(jax.sharding.AbstractDevice).parameters
+    named = jax.sharding.AbstractDevice(**{name: fields[name] for name in names})
+    seen = []
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=named)):
+        jax.jit(lambda: io_callback(lambda: seen.append(jax.sharding.get_abstract_mesh()), None))()
+    jax.effects_barrier()
+    assert seen[0].abstract_device == named

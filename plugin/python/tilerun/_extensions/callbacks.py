@@ -1,5 +1,6 @@
 """Lowers JAX's host callbacks to a send and a receive. docs/callbacks.md has the whole picture."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -42,6 +43,9 @@ class _Callback:
         self._results = [_jax_internals.stored_as(aval) for aval in results]
         # The setting may be local to the tracing thread, and without it JAX narrows the operands.
         self._x64 = jax.dtypes.canonicalize_dtype(np.int64) == np.int64
+        # So may a mesh that only names a kind of device, by which Pallas's interpreter pads.
+        mesh = jax.sharding.get_abstract_mesh()
+        self._mesh = mesh if not mesh.axis_names and mesh.abstract_device is not None else None
 
     def __call__(self, data: memoryview) -> list[np.ndarray[Any, Any]]:
         operands, offset = [], 0
@@ -55,7 +59,10 @@ class _Callback:
             operand = np.frombuffer(data, dtype, math.prod(shape), offset)
             operands.append(operand.reshape(shape).copy())
             offset += operand.nbytes
-        with jax.enable_x64(self._x64):
+        with contextlib.ExitStack() as settings:
+            settings.enter_context(jax.enable_x64(self._x64))
+            if self._mesh is not None:
+                settings.enter_context(jax.sharding.use_abstract_mesh(self._mesh))
             values = self._function(*operands)
             if len(values) != len(self._results):
                 raise RuntimeError(
