@@ -182,6 +182,7 @@ def test_a_lowering_rule_may_emit_a_callback_of_its_own(device):
     assert spsolve(data, columns, row_starts, jnp.ones(2)).tolist() == [0.5, 0.25]
 
 
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12, 2), reason="JAX itself hides the mesh")
 def test_a_callback_sees_the_kind_of_device_that_its_caller_named(device):
     fields = {"device_kind": "imagined", "num_cores": 1, "platform": "cpu"}
     names = inspect.signature(jax.sharding.AbstractDevice).parameters

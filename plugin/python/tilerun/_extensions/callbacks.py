@@ -43,7 +43,7 @@ class _Callback:
         self._results = [_jax_internals.stored_as(aval) for aval in results]
         # The setting may be local to the tracing thread, and without it JAX narrows the operands.
         self._x64 = jax.dtypes.canonicalize_dtype(np.int64) == np.int64
-        # So may a mesh that only names a kind of device, by which Pallas's interpreter pads.
+        # So may a mesh that only names a kind of device, by which an older Pallas pads.
         mesh = jax.sharding.get_abstract_mesh()
         self._mesh = mesh if not mesh.axis_names and mesh.abstract_device is not None else None
 
