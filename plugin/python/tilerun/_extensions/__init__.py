@@ -10,16 +10,22 @@ import jax
 
 from tilerun import _interrupt, _jax_internals, _platforms, _process
 
-# Each module has an `install(platform)`, and adds the feature beside it.
-_MODULES = {
+# Each module's `install` adds the feature beside it. Those of the first table take the platform.
+_FOR_EACH_PLATFORM = {
     "borrowed_lowerings": "lowering rules that are only for CPUs or GPUs",
-    "callbacks": "host callbacks",
-    "custom_partitioning": "custom_partitioning",
-    "dlpack": "DLPack",
     "ffi": "FFI handlers",
     "linalg": "matrix decompositions",
     "math_functions": "its own special functions",
     "pallas": "its message on compiled Pallas kernels",
+}
+_FOR_ALL_PLATFORMS = {
+    "callbacks": "host callbacks",
+    "custom_partitioning": "custom_partitioning",
+    "dlpack": "DLPack",
+}
+_FOR_STANDING_IN = {
+    "cpu_lowerings": 'its own lowering rules under the name "cpu"',
+    "cpu_kind": "arrays of strings and colocated Python",
 }
 
 
@@ -35,20 +41,18 @@ def install(platform: str) -> None:
         _jax_internals.compile_for_cost_analysis(_platforms.OURS)
     with _failing_alone("a quiet end for jobs of several processes"):
         _jax_internals.leave_cluster_quietly()
-    for module, feature in _MODULES.items():
-        with _failing_alone(feature):
-            importlib.import_module(f"{__name__}.{module}").install(platform)
+    _install_modules(_FOR_EACH_PLATFORM, platform)
+    _install_modules(_FOR_ALL_PLATFORMS)
 
 
 def stand_in() -> None:
-    with _failing_alone('its own lowering rules under the name "cpu"'):
-        from tilerun._extensions import cpu_lowerings
+    _install_modules(_FOR_STANDING_IN)
 
-        cpu_lowerings.install()
-    with _failing_alone("arrays of strings and colocated Python"):
-        from tilerun._extensions import cpu_kind
 
-        cpu_kind.install()
+def _install_modules(features: dict[str, str], *arguments: str) -> None:
+    for module, feature in features.items():
+        with _failing_alone(feature):
+            importlib.import_module(f"{__name__}.{module}").install(*arguments)
 
 
 @contextlib.contextmanager

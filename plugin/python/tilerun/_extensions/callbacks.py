@@ -15,12 +15,8 @@ from jaxlib.mlir.dialects import stablehlo
 from tilerun import _exit, _host_threads, _jax_internals, _platforms
 
 
-def install(_platform: str) -> None:
-    _install_for_all()
-
-
 @functools.cache
-def _install_for_all() -> None:
+def install() -> None:
     """JAX's rules for "cpu", which our platforms borrow, then end up here."""
     _jax_internals.take_callbacks(_platforms.OURS, _lower)
     _jax_internals.take_sharding_inspections(_platforms.OURS, _lower_inspection)

@@ -11,12 +11,8 @@ from jaxlib.mlir import ir
 from tilerun import _host_threads, _jax_internals, _platforms
 
 
-def install(_platform: str) -> None:
-    _install_for_all()
-
-
 @functools.cache
-def _install_for_all() -> None:
+def install() -> None:
     _jax_internals.wrap_lowering(_jax_internals.custom_partitioning_primitive(), _lower)
 
 

@@ -39,12 +39,8 @@ _TYPE_CODES = {np.dtype(dtype): code for code, dtype in _NARROW_FLOATS.items()}
 _TYPE_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
 
 
-def install(_platform: str) -> None:
-    _install_for_all()
-
-
 @functools.cache
-def _install_for_all() -> None:
+def install() -> None:
     arrays = _jax_internals.array_class()
     arrays.__dlpack__ = _on_our_arrays(_export, arrays.__dlpack__)
     arrays.__dlpack_device__ = _on_our_arrays(lambda _: _HOST, arrays.__dlpack_device__)
