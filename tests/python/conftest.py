@@ -20,7 +20,8 @@ os.environ["XDG_CACHE_HOME"] = (_caches := tempfile.TemporaryDirectory()).name
 
 import jax
 
-from tilerun import _jax_internals, _platforms
+from tilerun import _platforms
+from tilerun._jax_internals import effects
 
 # A background job ignores Ctrl-C, and so would the processes that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -55,7 +56,7 @@ def pytest_collection_modifyitems(config, items):
 def forget_effects():
     """JAX would raise a failed run's error again from another test's effects_barrier."""
     yield
-    _jax_internals.forget_effects(_platforms.OURS)
+    effects.forget_effects(_platforms.OURS)
 
 
 @pytest.fixture(params=["tilecpu", "tilesim"])

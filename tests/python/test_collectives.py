@@ -16,7 +16,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_array_equal
 
-from tilerun import _jax_internals
+from tilerun._jax_internals import effects
 
 RING = [(0, 1), (1, 2), (2, 0)]
 
@@ -94,9 +94,7 @@ def test_sends_cannot_run_far_ahead_of_their_receives(mesh):
     )
     with pytest.raises(JaxRuntimeError, match="have not been received"):
         mapped(mesh, lambda x: stream(x, False))(zeros).block_until_ready()
-    _jax_internals.forget_effects(
-        [mesh.devices.flat[0].platform]
-    )  # Or JAX raises it again at exit.
+    effects.forget_effects([mesh.devices.flat[0].platform])  # Or JAX raises it again at exit.
 
 
 @pytest.mark.parametrize(

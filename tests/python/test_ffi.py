@@ -132,12 +132,25 @@ def test_a_handler_knows_its_partition(platform, library):
     assert jax.jit(places)().tolist() == [0, 2, 1, 2]
 
 
-@pytest.mark.parametrize("platforms", ["tilecpu", "tilesim"])
-def test_a_stateful_cpu_handler_needs_no_cpu_backend(python, library, platforms):
+@pytest.mark.parametrize(
+    ("platforms", "platform", "before"),
+    [
+        ("tilecpu", "tilecpu", ""),
+        ("tilesim", "tilesim", ""),
+        ("tilesim", "tilesim", "jax.pure_callback(abs, np.int32(0), 1).block_until_ready()"),
+        # XLA:CPU itself cannot start once such a handler is waiting for it.
+        ("tilecpu,cpu", "tilecpu", "jax.devices()"),
+        ("cpu,tilesim", "tilesim", "jax.devices()"),
+        ("", "tilesim", "jax.devices()"),
+        ("", "cpu", "jax.devices()"),
+    ],
+)
+def test_a_stateful_cpu_handler_is_registered_once(python, library, platforms, platform, before):
     code = f"""
         import ctypes, jax, numpy as np
         from jax.ffi import pycapsule
 
+        {before}
         library = ctypes.CDLL({library._name!r})
         jax.ffi.register_ffi_type("counter", {{
             "type_id": pycapsule(ctypes.c_void_p.in_dll(library, "counter_id")),
@@ -146,6 +159,7 @@ def test_a_stateful_cpu_handler_needs_no_cpu_backend(python, library, platforms)
         stages = {{"instantiate": library.MakeCounter, "execute": library.Count}}
         jax.ffi.register_ffi_target("Count", {{k: pycapsule(v) for k, v in stages.items()}})
         count = jax.ffi.ffi_call("Count", jax.ShapeDtypeStruct((), "int32"), has_side_effect=True)
+        jax.config.update("jax_default_device", jax.devices({platform!r})[0])
         step = jax.jit(lambda: count(start=np.int32(7))).lower().compile()
         print(step(), step())
     """

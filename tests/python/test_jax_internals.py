@@ -12,7 +12,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 import tilerun
-from tilerun import _jax_internals
+from tilerun._jax_internals import arrays, clients, compiles, effects, ffi_registrations, lowerings
 
 
 @pytest.mark.beside_xla
@@ -28,16 +28,11 @@ def test_enable_donation(device):
 
 
 def test_array_class(device):
-    assert type(jnp.ones(3)) is _jax_internals.array_class()
-
-
-def test_qr_primitive():
-    assert _jax_internals.qr_primitive(pivoting=False).name == "geqrf"
-    assert _jax_internals.qr_primitive(pivoting=True).name == "geqp3"
+    assert type(jnp.ones(3)) is arrays.array_class()
 
 
 @pytest.mark.beside_xla
-def test_lower_compiled_pallas_with(device):
+def test_compiled_pallas_is_refused_by_name(device):
     def kernel(x, y):
         y[...] = x[...]
 
@@ -49,7 +44,7 @@ def test_lower_compiled_pallas_with(device):
 def test_take_ffi_registrations():
     seen = []
     jax.ffi.register_ffi_target("early", None, platform="imagined")
-    _jax_internals.take_ffi_registrations(
+    ffi_registrations.take_ffi_registrations(
         "imagined", lambda name, *_: seen.append(name), lambda name, _: seen.append(name)
     )
     jax.ffi.register_ffi_type("late", {"type_id": None}, platform="imagined")
@@ -57,8 +52,8 @@ def test_take_ffi_registrations():
 
 
 def test_cpu_ffi_target():
-    assert "execute" in _jax_internals.cpu_ffi_target("xla_ffi_python_cpu_callback")
-    assert _jax_internals.cpu_ffi_target("no such target") is None
+    assert "execute" in ffi_registrations.cpu_ffi_target("xla_ffi_python_cpu_callback")
+    assert ffi_registrations.cpu_ffi_target("no such target") is None
 
 
 @pytest.mark.beside_xla
@@ -84,20 +79,24 @@ def test_start_cpu_for_callbacks(python):
 
 
 def test_stored_as():
-    assert _jax_internals.stored_as(jax.typeof(jax.random.key(0))) == ((2,), jnp.uint32)
+    assert arrays.stored_as(jax.typeof(jax.random.key(0))) == ((2,), jnp.uint32)
 
 
 def test_forget_effects(device):
     go = threading.Event()
     jax.jit(lambda: jax.debug.callback(go.wait, ordered=True))()
-    _jax_internals.forget_effects([device.platform])
+    effects.forget_effects([device.platform])
     jax.effects_barrier()  # Would never return.
     go.set()
 
 
-def test_platform_index_primitive():
+def test_primitive_named():
     jaxpr = jax.make_jaxpr(lambda: jax.lax.platform_dependent(cpu=lambda: 1, tpu=lambda: 2))()
-    assert jaxpr.eqns[0].primitive is _jax_internals.platform_index_primitive()
+    assert jaxpr.eqns[0].primitive is lowerings.primitive_named("platform_index")
+    for name in ("geqrf", "geqp3", "call_exported", "inspect_sharding"):
+        assert lowerings.primitive_named(name).name == name
+    with pytest.raises(LookupError, match="no primitive is named absent"):
+        lowerings.primitive_named("absent")
 
 
 def scaling_primitive(**factors):
@@ -112,7 +111,7 @@ def scaling_primitive(**factors):
 
 def test_wrap_lowering(device):
     primitive = scaling_primitive(common=3)
-    _jax_internals.wrap_lowering(primitive, lambda rule, ctx, x: rule(ctx, x, factor=5))
+    lowerings.wrap_lowering(primitive, lambda rule, ctx, x: rule(ctx, x, factor=5))
     assert jax.jit(primitive.bind)(1) == 5
 
 
@@ -123,10 +122,6 @@ def test_borrow_cpu_lowerings(device):
     assert jax.jit(scaling_primitive(cpu=2, **{device.platform: 4}).bind)(1) == 4
     with pytest.raises(NotImplementedError, match=device.platform):
         jax.jit(scaling_primitive(tpu=2).bind)(1)
-
-
-def test_eager_rule(device):
-    assert _jax_internals.eager_rule(jax.lax.neg_p)(jnp.ones(())) == -1
 
 
 def test_allow_effect(device):
@@ -177,22 +172,10 @@ def test_common_lowering(sim):
     primitive = Primitive("lowered_in_common")
     mlir.register_lowering(primitive, rule := lambda context, x: [x])
     mlir.register_lowering(primitive, lambda context, x: [], "tilesim")
-    assert _jax_internals.common_lowering(primitive) is rule
+    assert lowerings.common_lowering(primitive) is rule
 
 
-def test_accuracy_attribute():
-    with jax.interpreters.mlir.make_ir_context():
-        assert "ulps = 3" in str(_jax_internals.accuracy_attribute(jax.lax.Tolerance(ulps=3)))
-    assert _jax_internals.accuracy_attribute(None) is None
-
-
-def test_gpu_only_collectives():
-    names = [primitive.name for primitive in _jax_internals.gpu_only_collectives()]
-    dynamic = ["pbroadcast_dynamic"] if jax.__version_info__ >= (0, 12, 2) else []
-    assert names == ["pbroadcast", *dynamic, "psend", "precv"]
-
-
-def test_borrow_gpu_lowering(platform):
+def test_borrow_gpu_lowerings(platform):
     def send(x):
         jax.lax.psend(x, "x", [(0, 1)])
 
@@ -222,13 +205,13 @@ def test_enable_persistent_cache(python, platform, tmp_path):
 
 
 def test_thread_owners(device):
-    assert device.client in _jax_internals.thread_owners()
+    assert device.client in clients.thread_owners()
 
 
 def test_before_each_compile(monkeypatch):
     compiler, calls = sys.modules["jax._src.compiler"], []
     monkeypatch.setattr(compiler, "compile_or_get_cached", compiler.compile_or_get_cached)
-    _jax_internals.before_each_compile(["tilesim"], lambda: calls.append(platform))
+    compiles.before_each_compile(["tilesim"], lambda: calls.append(platform))
     for platform in ("tilecpu", "tilesim"):
         jax.jit(lambda x: x + 1)(jax.device_put(1, jax.devices(platform)[0]))
     assert calls == ["tilesim"]
@@ -236,24 +219,24 @@ def test_before_each_compile(monkeypatch):
 
 def test_used_arguments(device):
     compiled = jax.jit(lambda a, b, c: a + c[1]).lower(1, 2, (3, 4)).compile()
-    assert set(_jax_internals.used_arguments(compiled)) == {0, 3}
+    assert set(compiles.used_arguments(compiled)) == {0, 3}
 
 
 def test_uses_outer_refs(device):
     ref = jax.new_ref(jnp.ones(3))
-    assert _jax_internals.uses_outer_refs(jax.jit(lambda: ref[...]).lower().compile())
+    assert compiles.uses_outer_refs(jax.jit(lambda: ref[...]).lower().compile())
     own = jax.jit(lambda x: jax.new_ref(x)[...]).lower(1).compile()
-    assert not _jax_internals.uses_outer_refs(own)
+    assert not compiles.uses_outer_refs(own)
 
 
 def test_hidden_arguments(python):
     code = """
         import jax, numpy as np
-        from tilerun import _jax_internals
+        from tilerun._jax_internals import compiles
         table = np.arange(999)
         compiled = jax.jit(lambda unused, x: x + table).lower(0, 1).compile()
-        (hidden,) = _jax_internals.hidden_arguments(compiled)
-        print(hidden.dtype, hidden[-1], _jax_internals.used_arguments(compiled))
+        (hidden,) = compiles.hidden_arguments(compiled)
+        print(hidden.dtype, hidden[-1], compiles.used_arguments(compiled))
     """
     done = python(code, JAX_PLATFORMS="tilecpu", JAX_USE_SIMPLIFIED_JAXPR_CONSTANTS="1")
     assert done.stdout == "int32 998 {1}\n"

@@ -55,7 +55,7 @@ def test_an_export_may_be_the_first_to_name_a_platform(python):
 def test_an_extension_that_jax_has_broken_fails_alone(python):
     code = """
         import jax
-        del jax._src.lax.linalg.geqp3_p
+        jax._src.lax.linalg.geqp3_p.name = 'renamed'
         jax._src.interpreters.mlir._platforms_with_donation = ()
         print(jax.jit(lambda x: jax.pure_callback(abs, x, x) + 1)(-1))
     """
@@ -102,7 +102,7 @@ def test_the_library_is_not_loaded_for_other_platforms(python):
         ("os.environ['TILERUN_OPTIONS'] = 'device_count: 0'", "device_count: 0 is out of range"),
         ("tilerun._library.PATH = 'absent.so'", "absent.so"),
         ("jax.__version_info__ = (0, 9, 0)", "needs JAX 0.10.2 or newer"),
-        ("sys.modules['tilerun._jax_internals'] = None", "does not support JAX"),
+        ("sys.modules['tilerun._jax_internals.clients'] = None", "does not support JAX"),
     ],
     ids=["options", "library", "old_jax", "changed_jax"],
 )

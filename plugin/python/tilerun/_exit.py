@@ -15,9 +15,10 @@ from collections.abc import Iterator
 
 import jax
 
-from tilerun import _failures, _host_threads, _jax_internals, _launches, _library, _platforms
+from tilerun import _failures, _host_threads, _launches, _library, _platforms
 from tilerun._feeds import native
 from tilerun._feeds.native import Excuse, NativeFeed, Need
+from tilerun._jax_internals import effects
 from tilerun._launches import Run
 
 # In seconds.
@@ -74,7 +75,7 @@ def _finish_runs(process: int) -> None:
         _failures.take_unseen()  # They have been named.
     _close_feeds(Excuse.NOTHING_LOST if error is None else Excuse.USER_KNOWS)
     _host_threads.wait_until_idle(_PATIENCE_FOR_CALLBACKS)
-    _jax_internals.forget_effects(_platforms.OURS)  # JAX would raise their errors again.
+    effects.forget_effects(_platforms.OURS)  # JAX would raise their errors again.
 
 
 def _uncaught_exception() -> BaseException | None:

@@ -7,7 +7,8 @@ from typing import Any
 
 import jax
 
-from tilerun import _files, _jax_internals, _library, _platforms
+from tilerun import _files, _library, _platforms
+from tilerun._jax_internals import compiles
 
 _TakeBytes = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 
@@ -35,17 +36,17 @@ def export_executable(compiled: jax.stages.Compiled, path: str | os.PathLike[str
             "tilerun.export_executable needs a function compiled for tilecpu or tilesim, "
             f"and this one is for {executable.client.platform}"
         )
-    if _jax_internals.uses_outer_refs(compiled):
+    if compiles.uses_outer_refs(compiled):
         raise RuntimeError(
             "a function that takes or closes over a jax.Ref cannot be exported; "
             "take the array as an argument, and return its new value"
         )
-    used = _jax_internals.used_arguments(compiled)
+    used = compiles.used_arguments(compiled)
     args, kwargs = compiled.args_info
     arguments = [*_leaf_names("args", args), *_leaf_names("kwargs", kwargs)]
     results = _leaf_names("result", compiled.out_info)
     names = arguments + results
-    constants = [array.tobytes() for array in _jax_internals.hidden_arguments(compiled)]
+    constants = [array.tobytes() for array in compiles.hidden_arguments(compiled)]
 
     serialized = executable.serialize()
     contents = []

@@ -12,9 +12,10 @@ import threading
 import time
 import traceback
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from tilerun import _library
@@ -46,6 +47,22 @@ def register(function: HostFunction) -> int:
     with _changed:
         _keep_one_free()
     return function_id
+
+
+def callers_settings() -> Callable[[], contextlib.AbstractContextManager[None]]:
+    """Carries to a host function those of this thread's settings that it cannot do without."""
+    x64 = jax.dtypes.canonicalize_dtype(np.int64) == np.int64  # Or JAX would narrow the operands.
+    mesh = jax.sharding.get_abstract_mesh()
+
+    @contextlib.contextmanager
+    def settings() -> Iterator[None]:
+        with jax.enable_x64(x64), contextlib.ExitStack() as stack:
+            # An older Pallas pads by a mesh that only names a kind of device.
+            if not mesh.axis_names and mesh.abstract_device is not None:
+                stack.enter_context(jax.sharding.use_abstract_mesh(mesh))
+            yield
+
+    return settings
 
 
 def wait_until_idle(timeout: float) -> None:

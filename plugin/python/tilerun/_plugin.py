@@ -24,7 +24,7 @@ def initialize() -> None:
     names ours does not feel them.
     """
     try:
-        from tilerun._jax_backends import register_backend_factory
+        from tilerun._jax_internals.backends import register_backend_factory
     except ImportError as error:
         # There will be no platform to ask for, so this is the only chance to say why.
         logging.getLogger("tilerun").warning(_too_old() or _changed(error))
@@ -32,7 +32,8 @@ def initialize() -> None:
     for platform in _library.PLATFORMS:
         start = functools.partial(_start_if_listed, platform)
         register_backend_factory(platform, start, priority=_PRIORITY, fail_quietly=True)
-    if _should_stand_in():  # A library may have JAX start "cpu" and nothing else.
+    _follow_cpu_registrations()
+    if set(_listed()) & set(_library.PLATFORMS):  # A library may have JAX start "cpu" alone.
         register_backend_factory("cpu", _start_cpu, priority=0, fail_quietly=False)
 
 
@@ -58,13 +59,24 @@ def _changed(error: Exception) -> str:
     return f"Tilerun does not support JAX {jax.__version__}: {error}"
 
 
-def _should_stand_in() -> bool:
-    """Whether the user listed tilecpu and not cpu. A library may have asked for "cpu" since."""
+def _follow_cpu_registrations() -> None:
+    # If a later JAX breaks this, the extension for FFI handlers says so, and only to our users.
+    with contextlib.suppress(AttributeError, ImportError):
+        from tilerun._jax_internals import ffi_registrations
+
+        ffi_registrations.follow_cpu_registrations()
+
+
+def _listed() -> list[str]:
+    """The platforms that the user listed. A library may have asked for "cpu" since."""
     listed = jax.config.values["jax_platforms"] or ""
     if listed == "cpu":
         listed = os.environ.get("JAX_PLATFORMS", "")
-    names = listed.split(",")
-    return "tilecpu" in names and "cpu" not in names
+    return listed.split(",")
+
+
+def _should_stand_in() -> bool:
+    return "tilecpu" in _listed() and "cpu" not in _listed()
 
 
 def _requested_cpu_device_count() -> int | None:
@@ -80,36 +92,40 @@ def _requested_cpu_device_count() -> int | None:
 def _start_if_listed(platform: str) -> Any:
     if jax.config.values["jax_platforms"]:
         return _start(platform)
-    from tilerun import _jax_backends
+    from tilerun._jax_internals import backends
 
-    _jax_backends.start_on_first_use(platform, functools.partial(_start, platform))
+    _follow_cpu_registrations()  # XLA:CPU has just started.
+    backends.start_on_first_use(platform, functools.partial(_start, platform))
     raise RuntimeError("it starts when it is first asked for")
 
 
 def _start_cpu() -> Any:
     if _should_stand_in():
         return _start("tilecpu")
-    from tilerun import _jax_backends
+    from tilerun._jax_internals import backends
 
     _platforms.set_stands_in(False)
-    return _jax_backends.cpu_factory()()
+    client = backends.cpu_factory()()
+    _follow_cpu_registrations()
+    return client
 
 
 def _start(platform: str) -> Any:
     with needing_supported_jax():
         _library.load()
-        from tilerun import _exit, _extensions, _jax_backends, _jax_internals, _process
+        from tilerun import _exit, _extensions, _process
+        from tilerun._jax_internals import backends, clients
 
         _platforms.set_stands_in(_should_stand_in())
         if _platforms.stands_in() and (count := _requested_cpu_device_count()):
             _library.call("tilerun_set_default_device_count", count)
         _extensions.install(platform)
         alias = "cpu" if _platforms.behind("cpu") == platform else ""
-        client = _jax_internals.make_client(platform, _library.PATH, alias)
+        client = clients.make_client(platform, _library.PATH, alias)
         if alias:
             _extensions.stand_in()
             for name in (platform, alias):
-                _jax_backends.add_backend(name, client)
+                backends.add_backend(name, client)
     if platform == "tilecpu":
         # A NumPy view from `jax.device_get` uses the client when it goes, but does not hold it.
         _process.keep_forever(client)

@@ -6,7 +6,8 @@ import functools
 import os
 import sys
 
-from tilerun import _jax_internals, _library, _platforms
+from tilerun import _library, _platforms
+from tilerun._jax_internals import clients, compiles, effects
 
 
 @functools.cache
@@ -24,11 +25,11 @@ def keep_forever(owner: object) -> None:
 
 def _abandon_parents_work() -> None:
     _library.quick("tilerun_fail_waiters")()
-    _jax_internals.forget_effects(_platforms.OURS)  # JAX would wait for them at exit.
+    effects.forget_effects(_platforms.OURS)  # JAX would wait for them at exit.
     # JAX compiles on a thread of its own, so the library would never get to refuse.
     refuse = functools.partial(_library.call, "tilerun_check_not_forked")
-    _jax_internals.before_each_compile(_platforms.OURS, refuse)
-    for owner in _jax_internals.thread_owners():
+    compiles.before_each_compile(_platforms.OURS, refuse)
+    for owner in clients.thread_owners():
         keep_forever(owner)  # Their threads are gone.
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import jax
 
-from tilerun import _interrupt, _jax_internals, _platforms, _process
+from tilerun import _interrupt, _platforms, _process
+from tilerun._jax_internals import clients, compiles
 
 # Each module's `install` adds the feature beside it. Those of the first table take the platform.
 _FOR_EACH_PLATFORM = {
@@ -34,13 +35,13 @@ def install(platform: str) -> None:
     _interrupt.watch_for_ctrl_c()
     _process.guard_fork_and_exit()
     with _failing_alone("donation"):
-        _jax_internals.enable_donation(platform)
+        compiles.enable_donation(platform)
     with _failing_alone("JAX's persistent cache"):
-        _jax_internals.enable_persistent_cache(platform)
+        compiles.enable_persistent_cache(platform)
     with _failing_alone("lowered.cost_analysis"):
-        _jax_internals.compile_for_cost_analysis(_platforms.OURS)
+        compiles.compile_for_cost_analysis(_platforms.OURS)
     with _failing_alone("a quiet end for jobs of several processes"):
-        _jax_internals.leave_cluster_quietly()
+        clients.leave_cluster_quietly()
     _install_modules(_FOR_EACH_PLATFORM, platform)
     _install_modules(_FOR_ALL_PLATFORMS)
 

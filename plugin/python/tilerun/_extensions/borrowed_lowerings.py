@@ -10,23 +10,24 @@ from typing import Any
 
 from jax import lax
 
-from tilerun import _jax_internals
 from tilerun._extensions import cpu_lowerings
+from tilerun._jax_internals import lowerings
+
+_GPU_ONLY_COLLECTIVES = ("pbroadcast", "pbroadcast_dynamic", "psend", "precv")
 
 # For each branch of a `lax.platform_dependent`, the platforms that take it. None is the default.
 _BranchPlatforms = tuple[tuple[str, ...] | None, ...]
 
 
 def install(platform: str) -> None:
-    _jax_internals.borrow_cpu_lowerings(platform, functools.partial(_lend, platform))
-    for collective in _jax_internals.gpu_only_collectives():
-        _jax_internals.borrow_gpu_lowering(collective, platform)
+    lowerings.borrow_cpu_lowerings(platform, functools.partial(_lend, platform))
+    lowerings.borrow_gpu_lowerings(_GPU_ONLY_COLLECTIVES, platform)
     # These two make up a `lax.platform_dependent`.
     for primitive, parameter in (
-        (_jax_internals.platform_index_primitive(), "platforms"),
+        (lowerings.primitive_named("platform_index"), "platforms"),
         (lax.cond_p, "branches_platforms"),
     ):
-        _jax_internals.wrap_lowering(primitive, functools.partial(_lower, platform, parameter))
+        lowerings.wrap_lowering(primitive, functools.partial(_lower, platform, parameter))
 
 
 def _lend(platform: str, rule: Callable[..., Any], ctx: Any, /, *args: Any, **params: Any) -> Any:
@@ -34,11 +35,11 @@ def _lend(platform: str, rule: Callable[..., Any], ctx: Any, /, *args: Any, **pa
     if len(ctx.module_context.platforms) > 1:
         return rule(ctx, *args, **params)
     cpu_lowerings.install()
-    token = _jax_internals.borrowing_platform.set(platform)
+    token = lowerings.borrowing_platform.set(platform)
     try:
-        return _jax_internals.lower_for("cpu", rule, ctx, *args, **params)
+        return lowerings.lower_for("cpu", rule, ctx, *args, **params)
     finally:
-        _jax_internals.borrowing_platform.reset(token)
+        lowerings.borrowing_platform.reset(token)
 
 
 def _lower(

@@ -1,6 +1,5 @@
 """Lowers JAX's host callbacks to a send and a receive. docs/callbacks.md has the whole picture."""
 
-import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -12,15 +11,16 @@ from jax.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from tilerun import _exit, _host_threads, _jax_internals, _platforms
+from tilerun import _exit, _host_threads, _platforms
+from tilerun._jax_internals import arrays, clients, ffi_registrations, host_calls
 
 
 @functools.cache
 def install() -> None:
     """JAX's rules for "cpu", which our platforms borrow, then end up here."""
-    _jax_internals.take_callbacks(_platforms.OURS, _lower)
-    _jax_internals.take_sharding_inspections(_platforms.OURS, _lower_inspection)
-    _jax_internals.start_cpu_for_callbacks()
+    host_calls.take_callbacks(_platforms.OURS, _lower)
+    host_calls.take_sharding_inspections(_platforms.OURS, _lower_inspection)
+    clients.start_cpu_for_callbacks(ffi_registrations.follow_cpu_registrations)
 
 
 class _Callback:
@@ -35,13 +35,9 @@ class _Callback:
     ) -> None:
         self._function = function
         self._on_shards = on_shards
-        self._operands = [_jax_internals.stored_as(aval) for aval in operands]
-        self._results = [_jax_internals.stored_as(aval) for aval in results]
-        # The setting may be local to the tracing thread, and without it JAX narrows the operands.
-        self._x64 = jax.dtypes.canonicalize_dtype(np.int64) == np.int64
-        # So may a mesh that only names a kind of device, by which an older Pallas pads.
-        mesh = jax.sharding.get_abstract_mesh()
-        self._mesh = mesh if not mesh.axis_names and mesh.abstract_device is not None else None
+        self._operands = [arrays.stored_as(aval) for aval in operands]
+        self._results = [arrays.stored_as(aval) for aval in results]
+        self._settings = _host_threads.callers_settings()
 
     def __call__(self, data: memoryview) -> list[np.ndarray[Any, Any]]:
         operands, offset = [], 0
@@ -55,10 +51,7 @@ class _Callback:
             operand = np.frombuffer(data, dtype, math.prod(shape), offset)
             operands.append(operand.reshape(shape).copy())
             offset += operand.nbytes
-        with contextlib.ExitStack() as settings:
-            settings.enter_context(jax.enable_x64(self._x64))
-            if self._mesh is not None:
-                settings.enter_context(jax.sharding.use_abstract_mesh(self._mesh))
+        with self._settings():
             values = self._function(*operands)
             if len(values) != len(self._results):
                 raise RuntimeError(
@@ -100,7 +93,7 @@ def _lower(
     ctx.module_context.add_host_callback(callback)
     _exit.finish_runs_at_exit("callbacks")
 
-    stored = map(_jax_internals.stored_as, result_avals)
+    stored = map(arrays.stored_as, result_avals)
     types = [ir.RankedTensorType.get(shape, mlir.dtype_to_ir_type(t)) for shape, t in stored]
     return [
         emit("recv_start"),  # First, or a quick answer would find nobody waiting.

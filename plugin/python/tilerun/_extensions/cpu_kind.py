@@ -4,10 +4,11 @@ import functools
 
 import jax
 
-from tilerun import _jax_internals, _platforms
+from tilerun import _platforms
+from tilerun._jax_internals import arrays, clients
 
 
 @functools.cache
 def install() -> None:
-    _jax_internals.allow_strings(lambda device: getattr(device, "device_kind", "") == "tilecpu")
-    _jax_internals.colocate_python_on(lambda: jax.devices("cpu") if _platforms.stands_in() else [])
+    arrays.allow_strings(lambda device: getattr(device, "device_kind", "") == "tilecpu")
+    clients.colocate_python_on(lambda: jax.devices("cpu") if _platforms.stands_in() else [])

@@ -8,7 +8,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from tilerun import _jax_internals, _platforms
+from tilerun import _platforms
+from tilerun._jax_internals import lowerings
 
 # JAX's rules for "cpu" work round XLA:CPU here, with loops, wider types or calls. Its common rules
 # give our compiler more to work with.
@@ -30,13 +31,13 @@ _QUICKER_BY_COMMON_RULE = frozenset(
 
 @functools.cache
 def install() -> None:
-    _jax_internals.put_before_cpu_lowerings(_QUICKER_BY_COMMON_RULE, platform_served)
-    _jax_internals.wrap_lowering(_jax_internals.call_exported_primitive(), _call_exported)
+    lowerings.put_before_cpu_lowerings(_QUICKER_BY_COMMON_RULE, platform_served)
+    lowerings.wrap_lowering(lowerings.primitive_named("call_exported"), _call_exported)
 
 
 def platform_served(ctx: Any) -> str | None:
     """The platform of ours that will run what ``ctx`` lowers for "cpu", if that is known."""
-    if borrower := _jax_internals.borrowing_platform.get():
+    if borrower := lowerings.borrowing_platform.get():
         return borrower
     module = ctx.module_context
     is_ours = _platforms.stands_in() and not module.lowering_parameters.for_export
@@ -46,5 +47,5 @@ def platform_served(ctx: Any) -> str | None:
 def _call_exported(rule: Callable[..., Any], ctx: Any, *args: Any, exported: Any) -> Any:
     platform = platform_served(ctx)
     if platform is not None and platform in exported.platforms:
-        return _jax_internals.lower_for(platform, rule, ctx, *args, exported=exported)
+        return lowerings.lower_for(platform, rule, ctx, *args, exported=exported)
     return rule(ctx, *args, exported=exported)

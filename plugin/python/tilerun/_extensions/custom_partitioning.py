@@ -4,16 +4,17 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
+from jax.experimental.custom_partitioning import custom_partitioning_p
 from jaxlib.mlir import ir
 
-from tilerun import _host_threads, _jax_internals, _platforms
+from tilerun import _host_threads, _platforms
+from tilerun._jax_internals import host_calls, lowerings
 
 
 @functools.cache
 def install() -> None:
-    _jax_internals.wrap_lowering(_jax_internals.custom_partitioning_primitive(), _lower)
+    lowerings.wrap_lowering(custom_partitioning_p, _lower)
 
 
 def _lower(rule: Callable[..., Any], ctx: Any, /, *args: Any, **params: Any) -> Any:
@@ -28,11 +29,11 @@ def _lower(rule: Callable[..., Any], ctx: Any, /, *args: Any, **params: Any) -> 
         return results  # On one device, JAX lowers the function as it is.
     key = call.attributes["backend_config"].value.encode()
     operands, outputs, backend = ctx.avals_in, ctx.avals_out, module.get_backend()
-    x64 = jax.dtypes.canonicalize_dtype(np.int64) == np.int64
+    settings = _host_threads.callers_settings()
 
     def partition(suggested: memoryview) -> list[np.ndarray[Any, Any]]:
-        with jax.enable_x64(x64):
-            shardings, body = _jax_internals.partition_custom_call(
+        with settings():
+            shardings, body = host_calls.partition_custom_call(
                 key, operands, outputs, bytes(suggested), backend
             )
         return [np.array(len(shardings), np.int64), np.frombuffer(shardings + body, np.uint8)]

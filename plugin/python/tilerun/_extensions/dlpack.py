@@ -15,8 +15,9 @@ import jax.dlpack
 import jax.numpy as jnp
 import numpy as np
 
-from tilerun import _jax_internals, _library, _platforms
+from tilerun import _library, _platforms
 from tilerun._extensions import capsules
+from tilerun._jax_internals import arrays
 
 _HOST = (1, 0)  # The device type kDLCPU, and its id.
 _UNSIGNED = 1  # The type code kDLUInt.
@@ -41,11 +42,11 @@ _TYPE_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
 
 @functools.cache
 def install() -> None:
-    arrays = _jax_internals.array_class()
-    arrays.__dlpack__ = _on_our_arrays(_export, arrays.__dlpack__)
-    arrays.__dlpack_device__ = _on_our_arrays(lambda _: _HOST, arrays.__dlpack_device__)
+    array = arrays.array_class()
+    array.__dlpack__ = _on_our_arrays(_export, array.__dlpack__)
+    array.__dlpack_device__ = _on_our_arrays(lambda _: _HOST, array.__dlpack_device__)
     jax.dlpack.from_dlpack = _onto_our_devices(jax.dlpack.from_dlpack)
-    _jax_internals.copy_dlpack_with(_copy_capsule)
+    arrays.copy_dlpack_with(_copy_capsule)
 
 
 def _is_ours(devices: set[Any]) -> bool:
@@ -66,7 +67,7 @@ def _onto_our_devices(original: Callable[..., Any]) -> Callable[..., Any]:
         target = device
         if target is None:
             is_jax = isinstance(external_array, jax.Array)
-            target = external_array.sharding if is_jax else _jax_internals.default_device()
+            target = external_array.sharding if is_jax else _default_device()
         devices = (
             {target} if isinstance(target, jax.Device) else getattr(target, "device_set", set())
         )
@@ -78,6 +79,11 @@ def _onto_our_devices(original: Callable[..., Any]) -> Callable[..., Any]:
         return original(external_array, device, copy)
 
     return from_dlpack
+
+
+def _default_device() -> Any:
+    chosen = jax.config.values["jax_default_device"]
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
 
 def _type_code(capsule: object) -> ctypes.c_uint8:

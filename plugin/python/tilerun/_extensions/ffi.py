@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tilerun import _jax_internals, _library
+from tilerun import _library
 from tilerun._extensions import capsules
+from tilerun._jax_internals import ffi_registrations
 
 _STAGES = ("instantiate", "prepare", "initialize", "execute")
 # Only a GPU's command buffers call this stage.
@@ -32,8 +33,9 @@ def install(platform: str) -> None:
 
         return wrapper
 
+    ffi_registrations.follow_cpu_registrations()
     _library.call("tilerun_ffi_set_host_finder", _HOST_FINDER)
-    _jax_internals.take_ffi_registrations(
+    ffi_registrations.take_ffi_registrations(
         platform, tolerant_at_start(_register_target), tolerant_at_start(_register_type)
     )
     starting = False
@@ -71,9 +73,9 @@ def _register_type(name: str, registration: Any) -> None:
 def _borrow_from_cpu(target: bytes) -> None:
     """The library calls this while it loads a program that uses ``target``."""
     name = target.decode(errors="replace")
-    if (handlers := _jax_internals.cpu_ffi_target(name)) is None:
+    if (handlers := ffi_registrations.cpu_ffi_target(name)) is None:
         return
-    for type_name, registration in _jax_internals.cpu_ffi_types():
+    for type_name, registration in ffi_registrations.cpu_ffi_types():
         _register_type(type_name, registration)
     _register_target(name, handlers, "cpu")
 

@@ -14,7 +14,8 @@ import numpy as np
 from jax.interpreters import mlir
 from jax.lax import linalg
 
-from tilerun import _jax_internals, _lapack
+from tilerun import _lapack
+from tilerun._jax_internals import lowerings
 
 Rule = Callable[..., Any]
 
@@ -31,7 +32,7 @@ def _call(name: str, ctx: Any, *operands: Any, **variants: bool) -> Any:
     if dtype not in (np.float32, np.float64, np.complex64, np.complex128):
         raise NotImplementedError(f"Unsupported dtype {dtype} in {name}; use float32 or wider")
     target = ".".join(["tilerun", name, *(variant for variant, on in variants.items() if on)])
-    _jax_internals.allow_export(target)
+    lowerings.allow_export(target)
     return jax.ffi.ffi_lowering(target, api_version=2)(ctx, *operands)
 
 
@@ -129,8 +130,8 @@ def _tridiagonal_solve(ctx: Any, *operands: Any, perturb_singular: bool) -> Any:
 _RULES: dict[Any, Rule] = {
     linalg.eig_p: _eig,
     linalg.eigh_p: _eigh,
-    _jax_internals.qr_primitive(pivoting=True): _geqp3,
-    _jax_internals.qr_primitive(pivoting=False): _geqrf,
+    lowerings.primitive_named("geqp3"): _geqp3,
+    lowerings.primitive_named("geqrf"): _geqrf,
     linalg.hessenberg_p: _hessenberg,
     linalg.lu_p: _lu,
     linalg.ormqr_p: _ormqr,

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 from jax import lax
 from jax.interpreters import mlir
 from jaxlib.mlir import ir
+from jaxlib.mlir.dialects.stablehlo import ResultAccuracyAttr
 
-from tilerun import _jax_internals
+from tilerun._jax_internals import lowerings
 
 # The importer finds each op by its name. In an export, JAX spells out exp2 and log2 too.
 _NAMES = "atan bessel_i0e bessel_i1e digamma erf_inv erfc exp2 lgamma log2 logistic"
@@ -33,7 +34,7 @@ def install(platform: str) -> None:
         if (primitive := getattr(lax, f"{name}_p", None)) is None:  # JAX 0.10 has no log2.
             continue
         target = f"tilerun.elementwise.{_COMPLEX_OPS.get(name, name)}"
-        _jax_internals.allow_export(target)
+        lowerings.allow_export(target)
         mlir.register_lowering(primitive, functools.partial(_lower, primitive, target), platform)
     for name in ("sinpi", "cospi", "tanpi"):
         if primitive := getattr(lax, f"{name}_p", None):
@@ -43,11 +44,17 @@ def install(platform: str) -> None:
 def _lower(primitive: Any, target: str, context: Any, operand: Any, **params: Any) -> Any:
     is_complex = jnp.issubdtype(context.avals_in[0].dtype, jnp.complexfloating)
     if primitive.name in _COMPLEX_OPS and not is_complex:
-        return _jax_internals.common_lowering(primitive)(context, operand, **params)
-    accuracy = _jax_internals.accuracy_attribute(params.get("accuracy"))
-    attributes = {} if accuracy is None else {"result_accuracy": accuracy}
+        return lowerings.common_lowering(primitive)(context, operand, **params)
+    accuracy = params.get("accuracy")
+    attributes = {} if accuracy is None else {"result_accuracy": _accuracy_attribute(accuracy)}
     lower = jax.ffi.ffi_lowering(target, api_version=2, extra_attributes=attributes)
     return lower(context, operand)
+
+
+def _accuracy_attribute(accuracy: Any) -> Any:
+    if isinstance(accuracy, lax.Tolerance):
+        return ResultAccuracyAttr.get(accuracy.atol, accuracy.rtol, accuracy.ulps, "TOLERANCE")
+    return ResultAccuracyAttr.get(0.0, 0.0, 0, accuracy.name)
 
 
 def _lower_fused(primitive: Any, context: Any, operand: Any) -> Any:
@@ -57,7 +64,7 @@ def _lower_fused(primitive: Any, context: Any, operand: Any) -> Any:
     """
     block = ir.InsertionPoint.current.block
     first = len(block.operations)
-    results = _jax_internals.common_lowering(primitive)(context, operand)
+    results = lowerings.common_lowering(primitive)(context, operand)
     if context.is_forward_compat():  # An old reader has no fma.
         return results
     ops: list[Any] = list(block.operations)

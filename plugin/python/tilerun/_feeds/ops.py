@@ -4,6 +4,7 @@ Their effect is unordered, because an ordered effect's token would stay failed a
 Our compiler and streams keep the order instead.
 """
 
+import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,11 +14,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend import core, source_info_util
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching, mlir, xla
 
-from tilerun import _jax_internals, _platforms
+from tilerun import _platforms
 from tilerun._feeds import element_types
 from tilerun._feeds.element_types import ElementType, Leaf
+from tilerun._jax_internals import effects
 
 
 class FeedEffect(core.Effect):  # type: ignore[misc]
@@ -154,18 +156,18 @@ _handle_p.def_impl(lambda number: np.int32(number))
 _handle_p.def_abstract_eval(lambda number: jax.core.ShapedArray((), np.int32))
 mlir.register_lowering(_handle_p, _lower_handle)
 
-_feed_p.def_impl(_jax_internals.eager_rule(_feed_p))
+_feed_p.def_impl(functools.partial(xla.apply_primitive, _feed_p))
 _feed_p.def_effectful_abstract_eval(_abstract_eval)
 mlir.register_lowering(_feed_p, _lower)
 ad.primitive_jvps[_feed_p] = _jvp
 batching.primitive_batchers[_feed_p] = _batch
-_jax_internals.allow_effect(FeedEffect)
-_jax_internals.keep_in_loops(_EFFECT)
-_jax_internals.refuse_in_batched_cond(
+effects.allow_effect(FeedEffect)
+effects.keep_in_loops(_EFFECT)
+effects.refuse_in_batched_cond(
     _EFFECT, "a feed cannot be used in a cond whose predicate vmap maps: both branches would run"
 )
-_jax_internals.check_batched_while(_EFFECT, _check_batched_while)
-_jax_internals.refuse_in_linearized_while(
+effects.check_batched_while(_EFFECT, _check_batched_while)
+effects.refuse_in_linearized_while(
     _EFFECT,
     "grad and linearize cannot go through a while_loop that uses a feed: JAX would run it twice. "
     "Use scan, or differentiate inside the loop",
