@@ -219,6 +219,11 @@ def angles(digits: int) -> Entries:
         sine = Problem(SINE_RATIO, 0, 0.6175, 0.0005, digits, leading=(1,), paired=3)
         yield "Sine", "sin(r) / r, in r^2", sine
         yield "Cosine", "cos(r), in r^2", dataclasses.replace(sine, function=of_square(mp.cos))
+    ratio = of_square(lambda r: mp.sinpi(r) / r)
+    half_turns = Problem(ratio, 0, 1 / 16, 0.005, digits, paired=2)
+    yield "SinPi", "sin(pi r) / r, in r^2", half_turns
+    cosine = dataclasses.replace(half_turns, function=of_square(mp.cospi), leading=(1,))
+    yield "CosPi", "cos(pi r), in r^2", cosine
     atan = Problem(of_square(atan_rest), 0, 1, 0.5, digits, abs)
     yield from rational(
         "Atan", "(atan(t) - t) / t^3, in t^2", atan, *((3, 4) if digits == F32 else (6, 7))

@@ -4,6 +4,6 @@ tilerun_library(codegen
           scalar_emitter.cc vector_math.cc widen_vectors.cc
           math/arcs.cc math/bessel.cc math/calls.cc math/error_functions.cc math/exponentials.cc
           math/gamma.cc math/logarithms.cc math/periodic.cc math/polynomials.cc math/powers.cc
-          math/real.cc
+          math/real.cc math/series.cc
   DEPS tilerun_plan)
 target_link_libraries(tilerun_codegen PRIVATE tilerun::llvm)

@@ -9,6 +9,7 @@
 #include "compiler/codegen/backend.h"
 #include "compiler/codegen/control_flow.h"
 #include "compiler/codegen/lanes.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/ir/wide_combiner.h"
 
@@ -39,7 +40,7 @@ int64_t BlockSteps(const Combiner& combiner, int64_t steps) {
 }  // namespace
 
 std::optional<ir::Opcode> Combiner::SoleOpcode() const {
-  return region == nullptr ? opcode : kernel::SoleBinaryOp(*region);
+  return region == nullptr ? opcode : ir::SoleBinaryOp(*region);
 }
 
 LlvmValues Combiner::Apply(IRBuilderBase& b, LlvmValues first, const LlvmValues& second) const {

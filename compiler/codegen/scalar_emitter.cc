@@ -79,7 +79,7 @@ Value* EmitReducePrecision(IRBuilderBase& b, const ScalarOp& op, Value* x) {
 
 // With fast_math, lets LLVM refine the hardware's estimate in place of a root and a division.
 Value* EmitRsqrt(IRBuilderBase& b, Value* x) {
-  if (!IsFastMath(b)) return EmitMathFunction(b, Opcode::kRsqrt, x, x);
+  if (!IsFastMath(b)) return EmitMathFunction(b, Opcode::kRsqrt, {&x, 1});
   const IRBuilderBase::FastMathFlagGuard restore(b);
   b.getFastMathFlags().setAllowReciprocal();
   b.getFastMathFlags().setApproxFunc();
@@ -121,7 +121,9 @@ Value* EmitFma(IRBuilderBase& b, ElementType type, llvm::ArrayRef<Value*> operan
   return EmitConvert(b, b.CreateSelect(inexact, odd, sum), wide, type);
 }
 
-Value* EmitFloatOp(IRBuilderBase& b, Opcode opcode, Value* x, Value* y) {
+Value* EmitFloatOp(IRBuilderBase& b, Opcode opcode, const LlvmValues& operands) {
+  Value* x = operands.front();
+  Value* y = operands.back();
   const auto real = [&](double value) { return ConstantFP::get(x->getType(), value); };
   switch (opcode) {
     case Opcode::kAdd:
@@ -167,7 +169,7 @@ Value* EmitFloatOp(IRBuilderBase& b, Opcode opcode, Value* x, Value* y) {
       // The functions depend on each of their roundings, and on signs of zero.
       const IRBuilderBase::FastMathFlagGuard restore(b);
       b.clearFastMathFlags();
-      return EmitMathFunction(b, opcode, x, y);
+      return EmitMathFunction(b, opcode, operands);
     }
   }
 }
@@ -284,9 +286,12 @@ Value* EmitScalarOp(IRBuilderBase& b, const ScalarOp& op, llvm::ArrayRef<Value*>
   }
   if (!IsFloat(op.operand_type)) return EmitIntegerOp(b, op, x, y);
   const ElementType wide = ComputeType(op.operand_type);
-  Value* wide_x = EmitConvert(b, x, op.operand_type, wide);
-  Value* wide_y = x == y ? wide_x : EmitConvert(b, y, op.operand_type, wide);
-  return EmitConvert(b, EmitFloatOp(b, op.opcode, wide_x, wide_y), ComputeType(op.type), op.type);
+  LlvmValues widened;
+  for (Value* operand : operands) {
+    const bool repeats = operand == x && !widened.empty();
+    widened.push_back(repeats ? widened[0] : EmitConvert(b, operand, op.operand_type, wide));
+  }
+  return EmitConvert(b, EmitFloatOp(b, op.opcode, widened), ComputeType(op.type), op.type);
 }
 
 LlvmValues EmitRegion(IRBuilderBase& b, const ir::Block& region, llvm::ArrayRef<Value*> arguments) {

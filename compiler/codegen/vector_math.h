@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "compiler/ir/opcode.h"
 
 namespace llvm {
@@ -9,8 +11,8 @@ class Value;
 
 namespace tilerun::codegen {
 
-// A function of math/functions.h on f32 or f64. One of a single argument ignores `y`.
-llvm::Value* EmitMathFunction(llvm::IRBuilderBase& b, ir::Opcode opcode, llvm::Value* x,
-                              llvm::Value* y);
+// A function of math/functions.h on f32 or f64.
+llvm::Value* EmitMathFunction(llvm::IRBuilderBase& b, ir::Opcode opcode,
+                              std::span<llvm::Value* const> operands);
 
 }  // namespace tilerun::codegen

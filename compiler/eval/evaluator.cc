@@ -17,9 +17,9 @@ const ir::Op* FindLibraryOp(const ir::Block& block);
 
 // The op itself, or the first in its regions, that the evaluator does not run; else null.
 const ir::Op* FindLibraryOp(const ir::Op& op) {
-  if (op.opcode == Opcode::kCholesky || op.opcode == Opcode::kCustomCall ||
-      op.opcode == Opcode::kFft || op.opcode == Opcode::kTriangularSolve ||
-      ir::IsCollective(op.opcode)) {
+  using enum ir::OpKind;
+  const ir::OpKind kind = ir::KindOf(op.opcode);
+  if (kind == kMatrixRoutine || kind == kTransform || kind == kCall || kind == kCollective) {
     return &op;
   }
   for (const ir::Block& region : op.regions) {

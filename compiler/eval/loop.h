@@ -23,7 +23,7 @@ struct LoopParameters {
 
 using Loop = void (*)(LoopParameters parameters, int64_t count, Inputs operands, std::byte* result);
 
-// The loop that applies a function of one or two elements, and perhaps the parameters.
+// The loop that applies a function of up to three elements, and perhaps the parameters.
 template <typename T, typename Function>
 Loop Map(Function) {
   return [](LoopParameters parameters, int64_t count, Inputs operands, std::byte* result) {
@@ -33,6 +33,8 @@ Loop Map(Function) {
       constexpr Function kFunction;
       if constexpr (std::invocable<Function, T, T, LoopParameters>) {
         return kFunction(x[i], y[i], parameters);
+      } else if constexpr (std::invocable<Function, T, T, T>) {
+        return kFunction(x[i], As<T>(operands[1])[i], y[i]);
       } else if constexpr (std::invocable<Function, T, T>) {
         return kFunction(x[i], y[i]);
       } else if constexpr (std::invocable<Function, T, LoopParameters>) {

@@ -8,7 +8,6 @@
 #include "compiler/hlo/converters.h"
 #include "compiler/hlo/shardings.h"
 #include "compiler/import/expansions.h"
-#include "compiler/ir/transcendentals.h"
 
 namespace tilerun::hlo {
 
@@ -49,12 +48,6 @@ Values ConvertPartialReduce(SourceOp& op) {
 
 }  // namespace
 
-ir::Attributes CallAttributes(std::string target, std::string config, bool has_side_effect) {
-  return {{Attr::kCallTargetName, std::move(target)},
-          {Attr::kBackendConfig, std::move(config)},
-          {Attr::kHasSideEffect, int64_t{has_side_effect}}};
-}
-
 Values ConvertCustomCall(SourceOp& op) {
   const wire::Instruction& fields = op.fields();
   const std::string target = Printable(fields.custom_call_target());
@@ -78,8 +71,9 @@ Values ConvertCustomCall(SourceOp& op) {
     Unsupported("the FFI handler " + target + " can be called from StableHLO, but not from HLO");
   }
   const std::string_view config = op.instruction().backend_config;
-  ir::Attributes attributes =
-      CallAttributes(KernelName(target, config), std::string(config), fields.has_side_effect());
+  ir::Attributes attributes = {{Attr::kCallTargetName, KernelName(target, config)},
+                               {Attr::kBackendConfig, std::string(config)},
+                               {Attr::kHasSideEffect, int64_t{fields.has_side_effect()}}};
   SetDevicesOfCall(op, attributes);
   return op.Create(Opcode::kCustomCall, op.operands(), std::move(attributes));
 }

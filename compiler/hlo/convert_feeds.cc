@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/hlo/converters.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/dims.h"
 
 namespace tilerun::hlo {
@@ -49,7 +50,7 @@ std::string Signature(const wire::Shape& element) {
 Value* Handle(SourceOp& op, const std::string& config) {
   const std::string& name = config.empty() ? op.fields().opcode() : config;
   return op.builder().CreateOne(ir::Opcode::kCustomCall, {}, {ElementType::kS32, {}},
-                                CallAttributes("tilerun.feed.handle", "name=" + name, false));
+                                ir::CallAttributes(ir::Builtin::kFeedHandle, "name=" + name));
 }
 
 }  // namespace
@@ -58,10 +59,10 @@ Value* Handle(SourceOp& op, const std::string& config) {
 Values ConvertInfeed(SourceOp& op) {
   const wire::Shape& shape = op.fields().shape();
   Require(IsTuple(shape) && shape.members_size() == 2, "it must return an element and a token");
-  const ir::Op* dequeue = op.builder().Create(
-      ir::Opcode::kCustomCall, {Handle(op, op.fields().infeed_config())},
-      Type(shape.members(0)).leaves,
-      CallAttributes("tilerun.feed.dequeue", Signature(shape.members(0)), true));
+  const ir::Op* dequeue =
+      op.builder().Create(ir::Opcode::kCustomCall, {Handle(op, op.fields().infeed_config())},
+                          Type(shape.members(0)).leaves,
+                          ir::CallAttributes(ir::Builtin::kDequeue, Signature(shape.members(0))));
   return ir::Join(ResultsOf(*dequeue), {op.operand(0)});
 }
 
@@ -69,7 +70,7 @@ Values ConvertOutfeed(SourceOp& op) {
   Values operands = ir::Join({Handle(op, op.fields().outfeed_config())}, op.leaves_of(0));
   op.builder().Create(
       ir::Opcode::kCustomCall, std::move(operands), {},
-      CallAttributes("tilerun.feed.enqueue", Signature(op.producer(0).fields.shape()), true));
+      ir::CallAttributes(ir::Builtin::kEnqueue, Signature(op.producer(0).fields.shape())));
   return {op.operand(1)};
 }
 

@@ -100,8 +100,6 @@ Dims Column(const Messages& messages, Field field) {
 
 Dims PaddingOf(const wire::Instruction::Window& window);  // Flat, as in the IR.
 
-ir::Attributes CallAttributes(std::string target, std::string config, bool has_side_effect);
-
 std::vector<ir::Block> ImportCallees(const SourceOp& op);
 
 // Of the first operand, with the k that the declared results imply.

@@ -92,8 +92,9 @@ constexpr std::pair<const char*, OpInfo> kOps[] = {
 
 absl::flat_hash_map<std::string, OpInfo> MakeTable() {
   absl::flat_hash_map<std::string, OpInfo> table(std::begin(kOps), std::end(kOps));
-  for (int code = 0; ir::IsElementwise(static_cast<ir::Opcode>(code)); ++code) {
-    const auto opcode = static_cast<ir::Opcode>(code);
+  for (const ir::OpFacts& facts : ir::AllOpFacts()) {
+    if (!facts.elementwise) continue;
+    const ir::Opcode opcode = facts.opcode;
     std::string name(ir::Name(opcode));
     std::ranges::replace(name, '_', '-');
     table.try_emplace(name, OpInfo{ConvertDirectly, opcode});

@@ -8,7 +8,6 @@
 #include "compiler/import/converters.h"
 #include "compiler/import/expansions.h"
 #include "compiler/ir/dims.h"
-#include "compiler/ir/transcendentals.h"
 
 namespace tilerun::import {
 
@@ -64,7 +63,8 @@ int64_t DimensionOf(const Shape& shape, const Attribute& attribute) {
 std::optional<Values> CreateMathFunction(SourceOp& op, std::string_view name,
                                          std::string_view prefix) {
   const std::optional<Opcode> opcode = ir::MathFunctionNamed(name, prefix);
-  if (!opcode || op.operands().size() != 1 || !IsFloat(RealType(op.operand(0)->shape.type))) {
+  if (!opcode || std::ssize(op.operands()) != ir::ElementwiseFactsOf(*opcode).arity ||
+      !IsFloat(RealType(op.operand(0)->shape.type))) {
     return std::nullopt;
   }
   return CreateWithAccuracy(op, *opcode);

@@ -9,6 +9,7 @@
 #include "compiler/import/converters.h"
 #include "compiler/import/expansions.h"
 #include "compiler/import/sharding_rules.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/dims.h"
 
 namespace tilerun::import {
@@ -144,8 +145,6 @@ Values ConvertCustomCall(SourceOp& op) {
   if (target == "AllocateBuffer" || target == "CreateBuffer") {
     return {op.builder().Splat(op.result_shape(), 0)};
   }
-  // Programs that an earlier release stored may hold this.
-  if (target == "tilerun.elementwise.fma") return CreateLike(op, Opcode::kFma, op.operands());
   if (std::optional<Values> results = ConvertAsyncCall(op, target)) return *std::move(results);
   if (std::optional<Values> results = ConvertLapackCall(op, target)) return *std::move(results);
   RefuseForeignTarget(target, !op.Get("called_computations").AsArray().empty());
@@ -160,7 +159,8 @@ Values ConvertCustomCall(SourceOp& op) {
   if (op.Get("api_version").AsInt() == kTypedFfiVersion || ConfigDictionary(op)) {
     return ConvertFfiCall(op, std::move(attributes));
   }
-  if (const auto rule = target == ir::kCustomPartitioningTarget ? WrittenRule(op) : std::nullopt) {
+  const bool is_partitioned = ir::BuiltinNamed(target) == ir::Builtin::kCustomPartitioning;
+  if (const auto rule = is_partitioned ? WrittenRule(op) : std::nullopt) {
     attributes.Set(Attr::kShardingRule, rule->SerializeAsString());
   }
   return CreateLike(op, Opcode::kCustomCall, op.operands(), std::move(attributes));

@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "compiler/import/converters.h"
 #include "compiler/import/expansions.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/dims.h"
 
 namespace tilerun::import {
@@ -148,9 +149,7 @@ ElementType UnsignedOfWidth(int bits) {
 Value* FreshBits(ir::Builder& builder, const Dims& dims) {
   const Shape scalar{kU64, {}};
   Value* key = builder.CreateOne(Opcode::kCustomCall, {}, scalar,
-                                 {{ir::Attr::kCallTargetName, std::string("NextRandomKey")},
-                                  {ir::Attr::kBackendConfig, std::string()},
-                                  {ir::Attr::kHasSideEffect, int64_t{1}}});
+                                 ir::CallAttributes(ir::Builtin::kRandomKey));
   Value* zero = builder.IntegerSplat(scalar, 0);
   return Generator(builder).Philox(key, zero, zero, {kU64, dims}).bits;
 }

@@ -166,8 +166,9 @@ OpInfo MakeInfo(const Row& row) {
 absl::flat_hash_map<std::string, OpInfo> MakeVhloTable() {
   absl::flat_hash_map<std::string, OpInfo> table;
   for (const Row& row : kVhloOps) table.emplace(std::string(row.name), MakeInfo(row));
-  for (int code = 0; ir::IsElementwise(static_cast<ir::Opcode>(code)); ++code) {
-    const auto opcode = static_cast<ir::Opcode>(code);
+  for (const ir::OpFacts& facts : ir::AllOpFacts()) {
+    if (!facts.elementwise) continue;
+    const ir::Opcode opcode = facts.opcode;
     const std::string name(ir::Name(opcode));
     if (table.try_emplace(name + "_v1", OpInfo{ConvertDirectly, opcode}).second) {
       table.try_emplace(name + "_v2", OpInfo{ConvertWithAccuracy, opcode, {{"result_accuracy"}}});

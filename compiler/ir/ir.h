@@ -19,6 +19,7 @@
 #include "absl/status/status.h"
 #include "base/literal.h"
 #include "base/shape.h"
+#include "compiler/ir/op_facts.h"
 #include "compiler/ir/opcode.h"
 
 namespace tilerun::ir {
@@ -106,10 +107,6 @@ struct Donation {
   bool donated = false;
   std::optional<int> result;  // The result that should take it over; any may, if unset.
 };
-
-// A custom call whose work on shards a function of the host supplies, before the compile. Its
-// backend_config is that function's id.
-inline constexpr std::string_view kCustomPartitioningTarget = "tilerun.custom_partitioning";
 
 struct Module {
   std::string name;

@@ -9,60 +9,6 @@
 namespace tilerun::ir::rules {
 namespace {
 
-bool IsDefinedOn(Opcode opcode, ElementType type) {
-  using enum Opcode;
-  switch (opcode) {
-    case kAdd:
-    case kCompare:
-    case kConvert:
-    case kMaximum:
-    case kMinimum:
-    case kMultiply:
-    case kSelect:
-      return true;
-    case kAnd:
-    case kNot:
-    case kOr:
-    case kXor:
-      return IsInteger(type) || type == ElementType::kPred;
-    case kCountLeadingZeros:
-    case kPopcnt:
-    case kShiftLeft:
-    case kShiftRightArithmetic:
-    case kShiftRightLogical:
-      return IsInteger(type);
-    case kDivide:
-    case kNegate:
-    case kPower:
-    case kSubtract:
-      return type != ElementType::kPred;
-    case kAbs:
-    case kSign:
-      return IsSigned(type) || IsFloat(type) || IsComplex(type);
-    case kRemainder:
-      return IsInteger(type) || IsFloat(type);
-    case kBesselI0e:
-    case kBesselI1e:
-    case kCeil:
-    case kDigamma:
-    case kErf:
-    case kErfc:
-    case kErfInv:
-    case kFloor:
-    case kFma:
-    case kIsFinite:
-    case kLgamma:
-    case kReducePrecision:
-    case kRoundNearestAfz:
-    case kRoundNearestEven:
-      return IsFloat(type);
-    case kComplex:
-      return type == ElementType::kF32 || type == ElementType::kF64;
-    default:
-      return IsFloat(type) || IsComplex(type);
-  }
-}
-
 bool IsResultType(Opcode opcode, ElementType operand, ElementType result) {
   using enum Opcode;
   switch (opcode) {
@@ -131,7 +77,8 @@ Fault Elementwise(const Op& op) {
     TILERUN_REQUIRE(op.operand_shape(i).type == (is_condition ? ElementType::kPred : type),
                     "an operand has the wrong element type");
   }
-  TILERUN_REQUIRE(IsDefinedOn(op.opcode, type), "it is not defined on this element type");
+  TILERUN_REQUIRE(Includes(ElementwiseFactsOf(op.opcode).domain, type),
+                  "it is not defined on this element type");
   TILERUN_REQUIRE(IsResultType(op.opcode, type, op.shape().type),
                   "the result has the wrong element type");
   if (op.opcode == Opcode::kCompare) {

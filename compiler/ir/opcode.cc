@@ -6,8 +6,13 @@
 namespace tilerun::ir {
 namespace {
 
+constexpr std::string_view kOpcodeNames[] = {
+#define TILERUN_ELEMENTWISE(id, name, ...) name,
+#define TILERUN_STRUCTURED(id, name, ...) name,
+#include "compiler/ir/ops.inc"
+};
+
 #define TILERUN_NAME(id, name) name,
-constexpr std::string_view kOpcodeNames[] = {TILERUN_OPS(TILERUN_NAME)};
 constexpr std::string_view kAttrNames[] = {TILERUN_ATTRIBUTES(TILERUN_NAME)};
 #undef TILERUN_NAME
 

@@ -12,7 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "compiler/ir/builder.h"
-#include "compiler/ir/transcendentals.h"
+#include "compiler/ir/text_syntax.h"
 
 namespace tilerun::ir {
 namespace {
@@ -23,6 +23,7 @@ using absl::StrFormat;
 
 // A larger constant prints as a custom call, so that weights do not swamp the text.
 constexpr int64_t kMaxPrintedElements = 64;
+constexpr size_t kMaxPrintedBytes = 1024;  // Of a serialized attribute.
 
 std::string Quoted(std::string_view text) {
   std::string quoted = "\"";
@@ -36,18 +37,11 @@ std::string Quoted(std::string_view text) {
   return quoted + '"';
 }
 
-std::string TypeText(ElementType type) {
-  if (type == ElementType::kPred) return "i1";
-  if (IsInteger(type)) return StrCat(IsSigned(type) ? "i" : "ui", BitWidth(type));
-  if (IsComplex(type)) return StrCat("complex<", TypeText(RealType(type)), ">");
-  return std::string(Name(type));
-}
-
 std::string TypeText(const Shape& shape) {
   if (shape.type == ElementType::kToken) return "!stablehlo.token";
   std::string text = "tensor<";
   for (const int64_t size : shape.dims) StrAppend(&text, size, "x");
-  return text + TypeText(shape.type) + ">";
+  return text + text::TypeText(shape.type) + ">";
 }
 
 std::string TypeList(const Values& values) {
@@ -106,14 +100,12 @@ std::string AttributeText(Attr attr, const Attribute& value) {
     if (attr == Attr::kPadding) return TableText(*list, 2);
     return StrCat("array<i64", list->empty() ? "" : ": ", absl::StrJoin(*list, ", "), ">");
   }
-  static constexpr const char* kFftTypes[] = {"FFT", "IFFT", "RFFT", "IRFFT"};
-  static constexpr const char* kTransposes[] = {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"};
   const int64_t integer = std::get<int64_t>(value);
   switch (attr) {
     case Attr::kFftType:
-      return StrCat("#stablehlo<fft_type ", kFftTypes[integer], ">");
+      return StrCat("#stablehlo<fft_type ", std::string(text::kFftTypes[integer]), ">");
     case Attr::kTransposeA:
-      return StrCat("#stablehlo<transpose ", kTransposes[integer - 1], ">");
+      return StrCat("#stablehlo<transpose ", std::string(text::kTransposes[integer - 1]), ">");
     case Attr::kHasSideEffect:
     case Attr::kLeftSide:
     case Attr::kLower:
@@ -181,15 +173,30 @@ std::vector<std::string> CollectiveEntries(const Op& op) {
   return entries;
 }
 
+// Those that an op of StableHLO may have here, and not there.
+bool IsOwn(Attr attr) {
+  return attr == Attr::kBlockCount || attr == Attr::kFfiCall || attr == Attr::kFusesProducts ||
+         attr == Attr::kShardingRule;
+}
+
+bool IsTooLong(Attr attr, const Attribute& value) {
+  const auto* bytes = std::get_if<std::string>(&value);
+  return attr == Attr::kValue ||
+         (IsOwn(attr) && bytes != nullptr && bytes->size() > kMaxPrintedBytes);
+}
+
 std::vector<std::string> AttributeEntries(const Op& op) {
   if (IsCollective(op.opcode)) return CollectiveEntries(op);
   std::vector<std::string> entries;
   std::vector<std::string> numbers;
+  bool is_elided = false;
   for (const auto& [attr, value] : op.attributes.entries()) {
-    if (attr == Attr::kValue || attr == Attr::kFusesProducts) continue;
-    if (attr == Attr::kFfiCall || attr == Attr::kShardingRule) continue;
+    if (IsTooLong(attr, value)) {
+      is_elided = true;
+      continue;
+    }
     if (attr == Attr::kKeyCount && !op.regions.empty()) continue;
-    const std::string name(Name(attr));
+    const std::string name = (IsOwn(attr) ? text::kOwn : "") + std::string(Name(attr));
     const auto* list = std::get_if<Dims>(&value);
     if (attr == Attr::kTripCount) {  // In the form that survives the conversion to HLO.
       entries.push_back(StrCat("mhlo.frontend_attributes = {trip_count = \"", op.Int(attr), "\"}"));
@@ -205,6 +212,7 @@ std::vector<std::string> AttributeEntries(const Op& op) {
     entries.push_back(
         StrCat(DimensionNumbersOpening(op.opcode), absl::StrJoin(numbers, ", "), ">"));
   }
+  if (is_elided) entries.emplace_back(text::kElided);
   if (op.opcode == Opcode::kSort) entries.emplace_back("is_stable = true");
   return entries;
 }
@@ -224,15 +232,6 @@ std::string LocationText(const Location& location) {
 
 bool IsMissingFromStableHlo(const Op& op) {
   switch (op.opcode) {
-    case Opcode::kFma:  // From the oldest that JAX may have.
-    case Opcode::kManualComputation:
-    case Opcode::kRaggedAllToAll:
-    case Opcode::kScan:
-    case Opcode::kShardingConstraint:
-    case Opcode::kShardingGroup:
-    case Opcode::kTopK:
-    case Opcode::kUndefined:
-      return true;
     case Opcode::kDotGeneral:
       return op.attributes.Find(Attr::kPermutation) != nullptr;
     case Opcode::kSort:
@@ -240,7 +239,7 @@ bool IsMissingFromStableHlo(const Op& op) {
     case Opcode::kConstant:
       return op.shape().element_count() > kMaxPrintedElements;
     default:
-      return IsMathBeyondStableHlo(op.opcode);
+      return FactsOf(op.opcode).dialect == Dialect::kOwn;
   }
 }
 
@@ -356,21 +355,21 @@ class Printer {
                results.size() == 1 ? TypeList(results) : "(" + TypeList(results) + ")");
     out_ += indent;
     NameResults(op, results.size());
-    if (IsMissingFromStableHlo(op)) {
+    if (op.opcode == Opcode::kFusion) {
+      StrAppend(&out_, "func.call ", Outline(op), "(", operands, ")", Braced(AttributeEntries(op)));
+    } else if (IsMissingFromStableHlo(op)) {
       std::vector<std::string> entries = AttributeEntries(op);
       if (!op.regions.empty()) entries.push_back("called_computations = [" + Outline(op) + "]");
       StrAppend(&out_, "stablehlo.custom_call @tilerun.", name, "(", operands, ")",
                 Braced(entries));
-    } else if (op.opcode == Opcode::kFusion) {
-      StrAppend(&out_, "func.call ", Outline(op), "(", operands, ")");
     } else if (op.opcode == Opcode::kConstant) {
       StrAppend(&out_, "stablehlo.constant ", LiteralText(op.literal()));
       type.clear();
     } else if (op.opcode == Opcode::kCompare) {
-      static constexpr const char* kDirections[] = {"EQ", "NE", "GE", "GT", "LE", "LT"};
       const bool total = op.Int(Attr::kTotalOrder) != 0 && IsFloat(op.operand_shape(0).type);
-      StrAppend(&out_, "stablehlo.compare ", kDirections[op.Int(Attr::kComparisonDirection)], ", ",
-                operands, total ? ", TOTALORDER" : "");
+      StrAppend(&out_, "stablehlo.compare ",
+                std::string(text::kDirections[op.Int(Attr::kComparisonDirection)]), ", ", operands,
+                total ? ", TOTALORDER" : "");
     } else if (IsElementwise(op.opcode) && op.attributes.entries().empty()) {
       StrAppend(&out_, "stablehlo.", name, " ", operands);
       if (op.operand_shape(0) == op.shape() && op.opcode != Opcode::kSelect) {

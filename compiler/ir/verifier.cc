@@ -1,6 +1,5 @@
 #include "compiler/ir/verifier.h"
 
-#include <array>
 #include <climits>
 #include <string>
 #include <vector>
@@ -40,38 +39,14 @@ struct Signature {
 };
 
 Signature ElementwiseSignature(Opcode opcode) {
-  using enum Opcode;
-  switch (opcode) {
-    case kAdd:
-    case kAnd:
-    case kAtan2:
-    case kComplex:
-    case kDivide:
-    case kMaximum:
-    case kMinimum:
-    case kMultiply:
-    case kOr:
-    case kPower:
-    case kRemainder:
-    case kShiftLeft:
-    case kShiftRightArithmetic:
-    case kShiftRightLogical:
-    case kSubtract:
-    case kXor:
-      return {.rule = rules::Elementwise, .operands = {2}};
-    case kCompare:
-      return {.rule = rules::Elementwise,
-              .operands = {2},
-              .integers = {Attr::kComparisonDirection, Attr::kTotalOrder}};
-    case kReducePrecision:
-      return {.rule = rules::Elementwise, .integers = {Attr::kExponentBits, Attr::kMantissaBits}};
-    case kFma:
-    case kSelect:
-      return {.rule = rules::Elementwise, .operands = {3}};
-    default:
-      TILERUN_CHECK(IsElementwise(opcode));
-      return {.rule = rules::Elementwise};
+  Signature signature = {.rule = rules::Elementwise,
+                         .operands = {ElementwiseFactsOf(opcode).arity}};
+  if (opcode == Opcode::kCompare) {
+    signature.integers = {Attr::kComparisonDirection, Attr::kTotalOrder};
+  } else if (opcode == Opcode::kReducePrecision) {
+    signature.integers = {Attr::kExponentBits, Attr::kMantissaBits};
   }
+  return signature;
 }
 
 Signature SeveralDevicesSignature(Opcode opcode) {
@@ -265,9 +240,11 @@ Signature MakeSignature(Opcode opcode) {
 }
 
 const Signature& SignatureOf(Opcode opcode) {
-#define TILERUN_SIGNATURE(id, name) MakeSignature(Opcode::id),
-  static const auto& signatures = *new std::array{TILERUN_OPS(TILERUN_SIGNATURE)};
-#undef TILERUN_SIGNATURE
+  static const auto& signatures = *[] {
+    auto* all = new std::vector<Signature>;
+    for (const OpFacts& facts : AllOpFacts()) all->push_back(MakeSignature(facts.opcode));
+    return all;
+  }();
   return signatures[static_cast<size_t>(opcode)];
 }
 
@@ -363,6 +340,8 @@ absl::Status VerifyBlock(const Block& block, const Op* owner, int depth, int max
 }
 
 }  // namespace
+
+std::span<const Attr> ListAttributesOf(Opcode opcode) { return SignatureOf(opcode).lists; }
 
 absl::Status Verify(const Block& block, int max_depth) {
   return VerifyBlock(block, nullptr, 0, max_depth);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "absl/status/status.h"
 #include "compiler/ir/ir.h"
 
@@ -14,5 +16,8 @@ inline constexpr int kMaxRegionDepth = kMaxImportedRegionDepth + 16;
 // operands, attributes, regions and result shapes that it must. Code that runs or rewrites verified
 // IR need check none of this again. The error names the op and the user's line.
 absl::Status Verify(const Block& block, int max_depth = kMaxRegionDepth);
+
+// The lists among the attributes that an op must have.
+std::span<const Attr> ListAttributesOf(Opcode opcode);
 
 }  // namespace tilerun::ir

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/dims.h"
+#include "compiler/ir/queries.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/kernel/scalar_op.h"
 

@@ -34,50 +34,8 @@ std::optional<ScalarOp> ScalarOp::From(const ir::Op& op) {
 }
 
 int ScalarOp::Cost() const {
-  switch (opcode) {
-    case Opcode::kDigamma:
-    case Opcode::kLgamma:
-      return 200;
-    case Opcode::kBesselI0e:
-    case Opcode::kBesselI1e:
-    case Opcode::kPower:
-      return 100;
-    case Opcode::kAcosh:
-    case Opcode::kAsinh:
-    case Opcode::kAtan2:
-    case Opcode::kAtanh:
-    case Opcode::kTan:
-      return 50;
-    case Opcode::kAcos:
-    case Opcode::kAsin:
-    case Opcode::kCbrt:
-    case Opcode::kCosh:
-    case Opcode::kCosine:
-    case Opcode::kErfc:
-    case Opcode::kErfInv:
-    case Opcode::kExponentialMinusOne:
-    case Opcode::kLog2:
-    case Opcode::kRemainder:
-    case Opcode::kSine:
-    case Opcode::kSinh:
-      return 30;
-    case Opcode::kAtan:
-    case Opcode::kErf:
-    case Opcode::kExp2:
-    case Opcode::kExponential:
-    case Opcode::kLog:
-    case Opcode::kLogistic:
-    case Opcode::kLogPlusOne:
-    case Opcode::kTanh:
-      return 16;
-    case Opcode::kDivide:
-      return IsFloat(type) ? 6 : 30;
-    case Opcode::kRsqrt:
-    case Opcode::kSqrt:
-      return 8;
-    default:
-      return 1;
-  }
+  if (opcode == Opcode::kDivide && !IsFloat(type)) return 30;  // One lane at a time.
+  return ir::IsElementwise(opcode) ? ir::ElementwiseFactsOf(opcode).cost.plain_ops : 1;
 }
 
 bool IsGeneratedType(ElementType type) {
@@ -89,16 +47,6 @@ uint64_t BitsOf(const Literal& scalar) {
   uint64_t bits = 0;
   std::memcpy(&bits, scalar.data(), scalar.bytes().size());
   return bits;
-}
-
-std::optional<Opcode> SoleBinaryOp(const ir::Block& region) {
-  if (region.arguments.size() != 2 || region.ops.size() != 1) return std::nullopt;
-  const ir::Op& op = *region.ops[0];
-  if (region.results != ir::ResultsOf(op) ||
-      !std::ranges::is_permutation(op.operands, ir::ArgumentsOf(region))) {
-    return std::nullopt;
-  }
-  return op.opcode;
 }
 
 }  // namespace tilerun::kernel

@@ -38,7 +38,4 @@ bool IsGeneratedType(ElementType type);
 // The bits of a scalar of a generated type.
 uint64_t BitsOf(const Literal& scalar);
 
-// The op that a region applies to its two arguments, if it does nothing else.
-std::optional<ir::Opcode> SoleBinaryOp(const ir::Block& region);
-
 }  // namespace tilerun::kernel

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
 
@@ -35,27 +36,41 @@ Value* Equals(Builder& b, Value* x, double real, double imaginary = 0) {
 
 // Where an infinite result is exact. What it says of elements with finite results means nothing.
 Value* IsAtPole(Builder& b, const Op& op) {
-  Value* x = op.operands[0];
   const auto is_plus_or_minus = [&](double real, double imaginary) {
-    Value* is_plus = Equals(b, x, real, imaginary);
-    return b.Binary(Opcode::kOr, is_plus, Equals(b, x, -real, -imaginary));
+    Value* is_plus = Equals(b, op.operands[0], real, imaginary);
+    return b.Binary(Opcode::kOr, is_plus, Equals(b, op.operands[0], -real, -imaginary));
   };
-  switch (op.opcode) {
-    case Opcode::kAtan:
-      return is_plus_or_minus(0, 1);
-    case Opcode::kAtanh:
-    case Opcode::kErfInv:
+  const auto last_is_whole = [&] {
+    Value* x = Widened(b, op.operands.back());
+    Value* at_most_zero = b.Binary(Opcode::kMinimum, x, b.Splat(x->shape, 0));
+    return b.Compare(Direction::kEq, b.Unary(Opcode::kFloor, at_most_zero), x);
+  };
+  const auto everywhere = [&](bool holds) {
+    return b.Splat(op.shape().WithType(ElementType::kPred), holds ? 1 : 0);
+  };
+  switch (ir::ElementwiseFactsOf(op.opcode).poles) {
+    case ir::Poles::kNone:
+      return everywhere(false);
+    case ir::Poles::kAtZero:
+      return Equals(b, op.operands[0], 0);
+    case ir::Poles::kAtMinusOne:
+      return Equals(b, op.operands[0], -1);
+    case ir::Poles::kAtUnits:
       return is_plus_or_minus(1, 0);
-    case Opcode::kDivide:
-      return Equals(b, op.operands[1], 0);
-    case Opcode::kLgamma:
-      x = Widened(b, x);
-      return b.Compare(Direction::kLe, x, b.Splat(x->shape, 0));
-    case Opcode::kLogPlusOne:
-      return Equals(b, x, -1);
-    default:
-      return Equals(b, x, 0);
+    case ir::Poles::kAtI:
+      return is_plus_or_minus(0, 1);
+    case ir::Poles::kLastAtZero:
+      return Equals(b, op.operands.back(), 0);
+    case ir::Poles::kLastWhole:
+      return last_is_whole();
+    case ir::Poles::kOneOrLastWhole: {
+      Value* is_one = Equals(b, op.operands[0], 1);
+      return b.Binary(Opcode::kOr, is_one, last_is_whole());
+    }
+    case ir::Poles::kEveryInfinity:
+      return everywhere(true);
   }
+  TILERUN_UNREACHABLE("an op has no kind of poles");
 }
 
 Value* ReachesInF32(Builder& b, const Op& op, double size) {
@@ -119,51 +134,31 @@ bool MayRound(const Op& op) {
       return IsComplex(op.operand_shape(0).type);
     case Opcode::kConvert:
       return ConvertMayRound(op.operand_shape(0).type, op.shape().type);
-    case Opcode::kCeil:
-    case Opcode::kComplex:
-    case Opcode::kFloor:
-    case Opcode::kImag:
-    case Opcode::kMaximum:
-    case Opcode::kMinimum:
-    case Opcode::kNegate:
-    case Opcode::kReal:
-    case Opcode::kRoundNearestAfz:
-    case Opcode::kRoundNearestEven:
-    case Opcode::kSelect:
-    case Opcode::kSign:
-      return false;
     default:
-      return true;
+      return ir::FactsOf(op.opcode).yield == ir::Yield::kRounded;
   }
 }
 
 bool IsBulkArithmetic(const Op& op) {
   if (std::ranges::none_of(ir::ResultsOf(op), IsFloatOrComplex)) return false;
-  switch (op.opcode) {
-    case Opcode::kCholesky:
-    case Opcode::kConvolution:
-    case Opcode::kDotGeneral:
-    case Opcode::kFft:
-    case Opcode::kTriangularSolve:
+  if (ir::IsElementwise(op.opcode)) return false;
+  switch (ir::FactsOf(op.opcode).yield) {
+    case ir::Yield::kRounded:
       return true;
-    case Opcode::kCase:
-    case Opcode::kSort:
-    case Opcode::kWhile:
-      return false;
-    case Opcode::kCustomCall:  // Our own linear algebra, but not feeds or a user's code.
-      return !ir::HasSideEffect(op) && op.attributes.Find(ir::Attr::kFfiCall) == nullptr;
-    default:
+    case ir::Yield::kCombined:
       return std::ranges::any_of(op.regions, [](const ir::Block& region) {
         return std::ranges::any_of(region.ops, [](const auto& inner) { return MayRound(*inner); });
       });
+    case ir::Yield::kExact:
+    case ir::Yield::kPicked:
+    case ir::Yield::kUnknown:
+      break;
   }
+  return ir::IsMatrixRoutine(op);
 }
 
 bool HasPole(Opcode opcode) {
-  using enum Opcode;
-  constexpr Opcode kWithPoles[] = {kAtan, kAtanh, kDigamma,    kDivide, kErfInv, kLgamma,
-                                   kLog,  kLog2,  kLogPlusOne, kPower,  kRsqrt};
-  return std::ranges::find(kWithPoles, opcode) != std::end(kWithPoles);
+  return ir::IsElementwise(opcode) && ir::ElementwiseFactsOf(opcode).poles != ir::Poles::kNone;
 }
 
 Value* IsNan(Builder& b, Value* x) {

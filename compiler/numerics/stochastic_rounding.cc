@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <string>
 
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/rewrite.h"
@@ -40,10 +41,8 @@ Value* Mix(Builder& b, Value* x) {
 // Each run takes one key from its device. On many devices all take that of the first.
 Value* KeyOfRun(Builder& b, int64_t device_count) {
   const Shape shape{kU64, {}};
-  Value* key = b.CreateOne(Opcode::kCustomCall, {}, shape,
-                           {{Attr::kCallTargetName, std::string("tilerun.rounding_key")},
-                            {Attr::kBackendConfig, std::string()},
-                            {Attr::kHasSideEffect, int64_t{1}}});
+  Value* key =
+      b.CreateOne(Opcode::kCustomCall, {}, shape, ir::CallAttributes(ir::Builtin::kRoundingKey));
   if (device_count == 1) return key;
   return b.CreateOne(
       Opcode::kCollectiveBroadcast, {key}, shape,

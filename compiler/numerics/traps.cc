@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
 #include "compiler/numerics/carries.h"
@@ -133,9 +134,9 @@ Value* BulkFlags(Builder& b, const Op& op) {
   Value* made = Without(b, after, before);
   // A NaN from a sum means that terms overflowed both ways, but from a matrix routine that there
   // is no solution.
-  const bool is_routine = op.opcode == Opcode::kCholesky || op.opcode == Opcode::kCustomCall;
-  if (!is_routine && op.opcode != Opcode::kTriangularSolve && !ir::IsCollective(op.opcode) &&
-      op.results.size() == 1 && op.shape().element_count() > 1) {
+  const bool is_routine = ir::IsMatrixRoutine(op);
+  if (!is_routine && !ir::IsCollective(op.opcode) && op.results.size() == 1 &&
+      op.shape().element_count() > 1) {
     Value* both = b.Binary(Opcode::kAnd, before, after);
     made = LookCloser(b, op, made, b.Compare(ir::Direction::kNe, both, NoFlags(b)));
   }
@@ -298,9 +299,7 @@ class TrapInserter {
       return;
     }
     b_.Create(Opcode::kCustomCall, {flags}, {},
-              {{Attr::kCallTargetName, std::string("tilerun.trap")},
-               {Attr::kBackendConfig, Messages(culprit)},
-               {Attr::kHasSideEffect, int64_t{1}}});
+              ir::CallAttributes(ir::Builtin::kTrap, Messages(culprit)));
   }
 
   ir::Block& block_;

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
@@ -12,11 +13,11 @@ namespace tilerun::passes {
 namespace {
 
 using ir::Attr;
+using ir::BaseOf;
 using ir::Op;
 using ir::Opcode;
 using ir::Value;
 using ir::Values;
-using plan::BaseOf;
 using plan::HomeOf;
 
 // A smaller copy costs less than the code to avoid it.

@@ -1,9 +1,9 @@
 #include "compiler/ir/constants.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/engines.h"
-#include "compiler/plan/in_place.h"
 
 namespace tilerun::passes {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 using ir::Opcode;
 
 bool CouldBeFusedIntoUsers(const ir::Value* value) {
-  const ir::Value* base = plan::BaseOf(value);
+  const ir::Value* base = ir::BaseOf(value);
   return base->producer != nullptr && plan::IsGenerated(*base->producer) &&
          !kernel::MustBeRoot(*base->producer) && ir::SplatOf(base) == nullptr;
 }
@@ -20,7 +20,7 @@ void ReplaceBarriers(ir::Block& main,
                      absl::FunctionRef<ir::Value*(ir::Builder&, ir::Value*)> pass_on) {
   ir::RewriteAll(main, [&](ir::Op& op, ir::Builder& b) -> ir::Replacement {
     // Later passes walk chains of reshapes, which only barriers have kept from being merged.
-    if (op.opcode == Opcode::kReshape) op.operands[0] = plan::BaseOf(op.operands[0]);
+    if (op.opcode == Opcode::kReshape) op.operands[0] = ir::BaseOf(op.operands[0]);
     if (op.opcode != Opcode::kOptimizationBarrier) return {};
     ir::Values results;
     for (ir::Value* operand : op.operands) results.push_back(pass_on(b, operand));

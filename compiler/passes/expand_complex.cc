@@ -3,9 +3,9 @@
 #include "compiler/formulas/complex.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dot.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/threshold.h"
-#include "compiler/kernel/scalar_op.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/engines.h"
 
@@ -178,7 +178,7 @@ std::optional<Parts> ExpandResult(const Op& op, Builder& b) {
     }
     case Opcode::kReduce:
     case Opcode::kScan:
-      if (kernel::SoleBinaryOp(op.regions[0]) != Opcode::kAdd) return std::nullopt;
+      if (ir::SoleBinaryOp(op.regions[0]) != Opcode::kAdd) return std::nullopt;
       return OnEachPart(op, b);
     case Opcode::kReshape:  // Of an array in memory, this one is free as it is.
       if (ir::ProducerIf(x, Opcode::kComplex) == nullptr) return std::nullopt;

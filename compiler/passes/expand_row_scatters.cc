@@ -3,6 +3,7 @@
 
 #include "compiler/ir/constants.h"
 #include "compiler/ir/dims.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/kernel/index_maps.h"
 #include "compiler/kernel/lower.h"
@@ -17,8 +18,7 @@ using ir::Value;
 
 ir::Replacement Expand(Op& op, ir::Builder& b) {
   if (op.opcode != Opcode::kScatter || op.results.size() != 1 || !kernel::CanLower(op) ||
-      ir::SplatOf(op.operands[0]) == nullptr ||
-      kernel::SoleBinaryOp(op.regions[0]) != Opcode::kAdd) {
+      ir::SplatOf(op.operands[0]) == nullptr || ir::SoleBinaryOp(op.regions[0]) != Opcode::kAdd) {
     return {};
   }
   const kernel::WindowMap map = kernel::WindowMap::OfScatter(op);

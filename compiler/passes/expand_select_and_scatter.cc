@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "compiler/ir/dims.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/kernel/scalar_op.h"
 #include "compiler/passes/passes.h"
 
 namespace tilerun::passes {
@@ -93,7 +93,7 @@ Value* ExpandSelectAndScatter(const Op& op, Value* is_candidate, Builder& b) {
   best->regions.push_back(WinnerRegion(op.regions[0], type, position_type));
   Value* winners = best->result(1);
 
-  const std::optional<Opcode> combine = kernel::SoleBinaryOp(op.regions[1]);
+  const std::optional<Opcode> combine = ir::SoleBinaryOp(op.regions[1]);
   const bool overlapping = !std::ranges::equal(op.Ints(Attr::kWindowDimensions),
                                                op.Ints(Attr::kWindowStrides), std::less_equal());
   if (!overlapping && combine == Opcode::kAdd) {

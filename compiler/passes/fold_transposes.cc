@@ -1,19 +1,15 @@
-#include "absl/container/flat_hash_map.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/uses.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/engines.h"
 
 namespace tilerun::passes {
 
 void FoldTransposes(ir::Block& main) {
-  absl::flat_hash_map<const ir::Value*, int> uses;
-  for (const ir::Value* result : main.results) ++uses[result];
-  for (const auto& op : main.ops) {
-    for (const ir::Value* operand : op->operands) ++uses[operand];
-  }
+  const ir::Uses uses(main);
   ir::RewriteBlock(main, [&](ir::Op& op, ir::Builder&) -> ir::Replacement {
     for (ir::Block& region : op.regions) FoldTransposes(region);
-    if (op.opcode != ir::Opcode::kTranspose || uses[op.operands[0]] != 1) return {};
+    if (op.opcode != ir::Opcode::kTranspose || uses.SoleUser(op.operands[0]) != &op) return {};
     ir::Op* dot = ir::ProducerIf(op.operands[0], ir::Opcode::kDotGeneral);
     if (dot == nullptr || dot->attributes.Find(ir::Attr::kPermutation) != nullptr ||
         !plan::IsLibraryCall(*dot)) {

@@ -2,11 +2,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/control_flow.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/fusion_groups.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/redirect.h"
-#include "compiler/plan/in_place.h"
 
 namespace tilerun::passes {
 namespace {
@@ -30,7 +30,7 @@ std::unique_ptr<Op> MakeFusion(const FusionGroup& group) {
   absl::flat_hash_map<const Value*, Value*> inside;
   for (const Op* op : std::views::reverse(group.ops)) {
     // An array that the root updates has an argument of its own, whatever else reads it.
-    const size_t updated = plan::UpdatedArrayCount(*op);
+    const size_t updated = ir::UpdatedArrayCount(*op);
     ir::Values operands;
     for (Value* operand : op->operands) {
       if (operands.size() >= updated && !inside.contains(operand))

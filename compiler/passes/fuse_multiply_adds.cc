@@ -3,9 +3,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/control_flow.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/ir/wide_combiner.h"
-#include "compiler/kernel/scalar_op.h"
+#include "compiler/ir/uses.h"
 #include "compiler/passes/passes.h"
 
 namespace tilerun::passes {
@@ -17,47 +17,9 @@ using ir::Value;
 
 constexpr int64_t kManyTerms = 16;
 
-// Whether each element of the op's results is one of its operands' elements, but for the sign.
-bool PassesValuesOn(const Op& op) {
-  using enum Opcode;
-  switch (op.opcode) {
-    case kAbs:
-    case kAllGather:
-    case kAllToAll:
-    case kBroadcastInDim:
-    case kCollectiveBroadcast:
-    case kCollectivePermute:
-    case kConcatenate:
-    case kDynamicSlice:
-    case kDynamicUpdateSlice:
-    case kGather:
-    case kMaximum:
-    case kMinimum:
-    case kNegate:
-    case kOptimizationBarrier:
-    case kPad:
-    case kReshape:
-    case kReverse:
-    case kSelect:
-    case kSlice:
-    case kSort:
-    case kTopK:
-    case kTranspose:
-      return true;
-    case kAllReduce:
-    case kReduce:
-    case kReduceWindow:
-    case kScan:
-    case kScatter:
-      return !ir::Rounds(op.regions[0]);
-    default:
-      return false;
-  }
-}
-
 // Squares cannot cancel, and many terms do not cancel exactly in any order.
 bool MayFuseTerms(const Op& reduce, const Op& product) {
-  return kernel::SoleBinaryOp(reduce.regions[0]) == Opcode::kAdd &&
+  return ir::SoleBinaryOp(reduce.regions[0]) == Opcode::kAdd &&
          (product.operands[0] == product.operands[1] ||
           product.shape().element_count() >= kManyTerms * reduce.shape().element_count());
 }
@@ -76,7 +38,7 @@ Origin OriginOfResults(const Op& op, Origins& origins) {
   if (op.opcode == Opcode::kMultiply) return Origin::kProduct;
   if (op.opcode == Opcode::kWhile || op.opcode == Opcode::kCase) return Origin::kUnknown;
   Origin origin = Origin::kNoProduct;
-  if (!PassesValuesOn(op)) return origin;
+  if (!ir::PassesValuesOn(op)) return origin;
   for (const Value* operand : op.operands) origin = std::max(origin, origins[operand]);
   if (origin == Origin::kNoProduct) return origin;
   if (op.opcode == Opcode::kNegate) return Origin::kProduct;
@@ -84,7 +46,7 @@ Origin OriginOfResults(const Op& op, Origins& origins) {
 }
 
 void FuseIn(ir::Block& block) {
-  absl::flat_hash_map<const Value*, int> uses;
+  const ir::Uses uses(block);
   Origins origins;
   const auto note = [&](const auto& values, Origin origin) {
     for (const auto& value : values) {
@@ -92,16 +54,12 @@ void FuseIn(ir::Block& block) {
     }
   };
   note(block.arguments, Origin::kUnknown);
-  for (const Value* result : block.results) ++uses[result];
-  for (const auto& op : block.ops) {
-    for (const Value* operand : op->operands) ++uses[operand];
-    note(op->results, OriginOfResults(*op, origins));
-  }
+  for (const auto& op : block.ops) note(op->results, OriginOfResults(*op, origins));
 
   const auto lone_product = [&](const Value* value) -> const Op* {
     const bool is_wide =
         value->shape.type == ElementType::kF32 || value->shape.type == ElementType::kF64;
-    return is_wide && uses[value] == 1 ? ir::ProducerIf(value, Opcode::kMultiply) : nullptr;
+    return is_wide && uses.Count(value) == 1 ? ir::ProducerIf(value, Opcode::kMultiply) : nullptr;
   };
   ir::RewriteBlock(block, [&](Op& op, ir::Builder& b) -> ir::Replacement {
     if (op.opcode == Opcode::kReduce) {

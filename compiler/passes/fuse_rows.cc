@@ -8,8 +8,10 @@
 #include "absl/container/flat_hash_set.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/threshold.h"
+#include "compiler/ir/uses.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/kernel/rows.h"
 #include "compiler/passes/passes.h"
@@ -19,10 +21,10 @@
 namespace tilerun::passes {
 namespace {
 
+using ir::BaseOf;
 using ir::Op;
 using ir::Opcode;
 using ir::Value;
-using plan::BaseOf;
 using OwnedOp = std::unique_ptr<Op>;
 
 // Smaller arrays stay in the cache from one kernel to the next anyway.
@@ -127,14 +129,9 @@ class Band {
 
 class RowFuser {
  public:
-  explicit RowFuser(ir::Block& block) : block_(block) {
-    for (const Value* result : block.results) ++uses_[BaseOf(result)];
-    for (OwnedOp& op : std::exchange(block.ops, {})) {
-      if (op->opcode != Opcode::kReshape) {
-        for (const Value* operand : op->operands) ++uses_[BaseOf(operand)];
-      }
-      pending_.push_back(std::move(op));
-    }
+  explicit RowFuser(ir::Block& block)
+      : block_(block), uses_(block, ir::Uses::Reshapes::kTransparent) {
+    for (OwnedOp& op : std::exchange(block.ops, {})) pending_.push_back(std::move(op));
   }
 
   void Run() {
@@ -223,7 +220,7 @@ class RowFuser {
     }
     for (const Op* stage : band.stages()) {
       for (const auto& result : stage->results) {
-        if (inner_uses[result.get()] == uses_[result.get()]) continue;
+        if (inner_uses[result.get()] == uses_.Count(result.get())) continue;
         region.results.push_back(inside[result.get()]);
         moved_[result.get()] = fusion.AddResult(result->shape);
       }
@@ -231,8 +228,8 @@ class RowFuser {
   }
 
   ir::Block& block_;
+  ir::Uses uses_;
   std::deque<OwnedOp> pending_;
-  absl::flat_hash_map<const Value*, int> uses_;  // By base.
   absl::flat_hash_map<const Op*, Dims> rows_;
   Redirections moved_;
   std::vector<OwnedOp> retired_;  // Stages whose results `moved_` still names.

@@ -6,12 +6,13 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
+#include "compiler/ir/cost.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/passes/free_ops.h"
-#include "compiler/plan/cost.h"
 #include "compiler/plan/engines.h"
 #include "compiler/plan/in_place.h"
 
@@ -19,10 +20,10 @@ namespace tilerun::passes {
 namespace {
 
 using ir::Attr;
+using ir::Elements;
 using ir::Op;
 using ir::Opcode;
 using ir::Value;
-using plan::Elements;
 
 constexpr int kNever = std::numeric_limits<int>::max();
 
@@ -146,7 +147,7 @@ class Grouper {
   void Visit(const Op& op) {
     for (const auto& result : op.results) {
       if (const std::optional<int> operand = plan::UpdatedOperand(op, result->index)) {
-        overwritten_at_.try_emplace(plan::BaseOf(op.operands[*operand]), position_);
+        overwritten_at_.try_emplace(ir::BaseOf(op.operands[*operand]), position_);
       }
     }
     if (!plan::IsGenerated(op)) {
@@ -206,7 +207,7 @@ class Grouper {
     std::vector<const Op*>& ops = groups_[use.group].ops;
     if (ops.empty() || ops.back() != &op) ops.push_back(&op);
     if (Reduces(op)) ++states_[use.group].reductions;
-    const size_t updated = plan::UpdatedArrayCount(op);
+    const size_t updated = ir::UpdatedArrayCount(op);
     for (size_t i = 0; i < op.operands.size(); ++i) {
       if (i < updated) {
         NeedInMemory(op.operands[i], position_);
@@ -226,7 +227,7 @@ class Grouper {
   bool DelaysAnUpdate(const Op& op, int position) const {
     if (op.opcode == Opcode::kReshape) return false;
     return std::ranges::any_of(op.operands, [&](const Value* operand) {
-      const auto found = overwritten_at_.find(plan::BaseOf(operand));
+      const auto found = overwritten_at_.find(ir::BaseOf(operand));
       return found != overwritten_at_.end() && found->second <= position &&
              Elements(operand) >= Elements(op.result()) && Elements(operand) > 1;
     });

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/ir/queries.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/in_place.h"
 
@@ -25,7 +26,7 @@ class Scheduler {
       positions[&op] = position;
       for (const Value* operand : op.operands) {
         if (operand->producer != nullptr) Order(positions.at(operand->producer), position);
-        const Value* base = plan::BaseOf(operand);
+        const Value* base = ir::BaseOf(operand);
         if (op.opcode != Opcode::kReshape) ++arrays_[base].pending_reads;
         ++own_reads_[{position, base}];
       }
@@ -35,12 +36,12 @@ class Scheduler {
       }
       for (const auto& result : op.results) {
         if (const std::optional<int> operand = plan::UpdatedOperand(op, result->index)) {
-          tasks_[position].overwrites.push_back(plan::BaseOf(op.operands[*operand]));
+          tasks_[position].overwrites.push_back(ir::BaseOf(op.operands[*operand]));
         }
       }
     }
     for (size_t i = 0; is_loop_body && i < block.results.size(); ++i) {
-      if (const Op* next = plan::BaseOf(block.results[i])->producer) {
+      if (const Op* next = ir::BaseOf(block.results[i])->producer) {
         tasks_[positions.at(next)].overwrites.push_back(block.argument(i));
       }
     }
@@ -100,7 +101,7 @@ class Scheduler {
     const Op& op = *block_.ops[position];
     if (op.opcode == Opcode::kReshape) return;
     for (const Value* operand : op.operands) {
-      Array& array = arrays_[plan::BaseOf(operand)];
+      Array& array = arrays_[ir::BaseOf(operand)];
       // Waiters are looked at again only near the end, so that many of them cost linear time.
       if (--array.pending_reads > kFewReads) continue;
       for (const int waiter : std::exchange(array.waiters, {})) {

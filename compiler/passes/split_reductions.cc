@@ -2,6 +2,7 @@
 
 #include "compiler/ir/constants.h"
 #include "compiler/ir/dims.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
@@ -27,7 +28,7 @@ constexpr ir::Threshold<int64_t> kMostRowsPerPart(1024, /*least=*/4);
 
 // Each part starts from the init. StableHLO allows that, but users expect a sum to count it once.
 bool MayRepeatInit(const Op& op) {
-  const std::optional<Opcode> combine = kernel::SoleBinaryOp(op.regions[0]);
+  const std::optional<Opcode> combine = ir::SoleBinaryOp(op.regions[0]);
   const std::optional<double> init = ir::SplatNumber(op.operands.back());
   if (combine == Opcode::kAdd || combine == Opcode::kXor) return init == 0;
   return combine == Opcode::kMultiply ? init == 1 : combine || op.results.size() > 1;

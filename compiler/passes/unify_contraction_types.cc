@@ -65,8 +65,8 @@ ir::Value* SumIntegersAsFloats(const ir::Op& op, ir::Builder& b) {
 
 void UnifyContractionTypes(ir::Block& main) {
   ir::RewriteAll(main, [](ir::Op& op, ir::Builder& b) -> ir::Replacement {
-    if (op.opcode != Opcode::kDotGeneral && op.opcode != Opcode::kConvolution &&
-        op.opcode != Opcode::kCholesky && op.opcode != Opcode::kTriangularSolve) {
+    if (const ir::OpKind kind = ir::KindOf(op.opcode);
+        kind != ir::OpKind::kProduct && kind != ir::OpKind::kMatrixRoutine) {
       return {};
     }
     if (ir::Value* sums = SumIntegersAsFloats(op, b)) return ir::ReplaceWith(sums);

@@ -8,6 +8,7 @@
 #include "compiler/ir/constants.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/ir/wide_combiner.h"
 #include "compiler/kernel/index_maps.h"
@@ -179,7 +180,7 @@ bool IsCrowded(const Op& scatter) {
 
 // A scatter's sums cannot go in blocks, since only the run knows which updates meet.
 ir::Replacement SumCrowdedScatterInF64(const Op& op, Builder& b) {
-  if (op.shape().type != kF32 || kernel::SoleBinaryOp(op.regions[0]) != Opcode::kAdd ||
+  if (op.shape().type != kF32 || ir::SoleBinaryOp(op.regions[0]) != Opcode::kAdd ||
       !IsCrowded(op)) {
     return {};
   }
@@ -203,8 +204,8 @@ Value* WidenForSum(Builder& b, Value* x) {
 }
 
 ir::Replacement WidenSum(const Op& op, Builder& b) {
-  if (op.opcode != Opcode::kReduce && op.opcode != Opcode::kReduceWindow &&
-      op.opcode != Opcode::kScan && op.opcode != Opcode::kScatter) {
+  if (ir::FactsOf(op.opcode).yield != ir::Yield::kCombined || ir::IsCollective(op.opcode) ||
+      op.regions.size() != 1) {
     return {};
   }
   std::optional<ir::Block> combiner = ir::Widened(op.regions[0]);

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "compiler/ir/queries.h"
 #include "compiler/plan/engines.h"
 #include "compiler/plan/in_place.h"
 

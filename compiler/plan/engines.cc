@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "compiler/ir/control_flow.h"
+#include "compiler/ir/cost.h"
 #include "compiler/ir/dot.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
-#include "compiler/plan/cost.h"
 
 namespace tilerun::plan {
 namespace {
@@ -56,12 +56,10 @@ bool IsLibraryCall(const ir::Op& op) {
                         std::ranges::all_of(op.operands, [](const ir::Value* operand) {
                           return operand->shape.element_count() > 0;
                         });
+  using enum ir::OpKind;
+  const ir::OpKind kind = ir::KindOf(op.opcode);
+  if (kind == kMatrixRoutine || kind == kTransform || kind == kCall) return true;
   switch (op.opcode) {
-    case Opcode::kCholesky:
-    case Opcode::kCustomCall:
-    case Opcode::kFft:
-    case Opcode::kTriangularSolve:
-      return true;
     case Opcode::kConvolution:
       return has_data && HasOneBlasType(op);
     case Opcode::kDotGeneral:
@@ -87,8 +85,8 @@ bool IsTiny(const ir::Block& block) {
       continue;
     }
     if (op->opcode != Opcode::kBroadcastInDim) ++ops;
-    const Cost cost = CostOf(*op);
-    work += std::max(cost.flops + kFlopsPerTranscendental * cost.transcendentals,
+    const ir::Cost cost = CostOf(*op);
+    work += std::max(cost.flops + ir::kFlopsPerTranscendental * cost.transcendentals,
                      static_cast<double>(op->shape().element_count()));
     if (ops > kMaxTinyOps || work > kMaxTinyWork) return false;
   }

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "compiler/ir/ffi_call.pb.h"
+#include "compiler/ir/queries.h"
 
 namespace tilerun::plan {
 
@@ -27,11 +28,6 @@ std::optional<int> AliasedOperand(const ir::Op& call, int result) {
 
 }  // namespace
 
-size_t UpdatedArrayCount(const ir::Op& op) {
-  const bool updates = op.opcode == Opcode::kDynamicUpdateSlice || op.opcode == Opcode::kScatter;
-  return updates ? op.results.size() : 0;
-}
-
 const ir::Value* HomeOf(const ir::Value* value) {
   for (value = BaseOf(value); value->producer != nullptr;) {
     const std::optional<int> operand = UpdatedOperand(*value->producer, value->index);
@@ -42,9 +38,8 @@ const ir::Value* HomeOf(const ir::Value* value) {
 }
 
 std::optional<int> UpdatedOperand(const ir::Op& op, int result) {
+  if (ir::KindOf(op.opcode) == ir::OpKind::kUpdate) return result;
   switch (op.opcode) {
-    case Opcode::kDynamicUpdateSlice:
-    case Opcode::kScatter:
     case Opcode::kWhile:
       return result;
     case Opcode::kCustomCall:

@@ -3,10 +3,10 @@
 #include "base/log.h"
 #include "compiler/eval/evaluator.h"
 #include "compiler/ir/constants.h"
+#include "compiler/ir/cost.h"
 #include "compiler/ir/serialize.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/kernel/lower.h"
-#include "compiler/plan/cost.h"
 #include "compiler/plan/engines.h"
 
 namespace tilerun::plan {

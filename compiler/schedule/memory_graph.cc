@@ -23,11 +23,10 @@ bool IsView(const ir::Op& op) {
 }
 
 bool IsCheap(const ir::Op& op) {
-  return ir::IsElementwise(op.opcode) || op.opcode == Opcode::kBitcastConvert ||
-         op.opcode == Opcode::kConcatenate || op.opcode == Opcode::kDynamicSlice ||
-         op.opcode == Opcode::kGather || op.opcode == Opcode::kPad ||
-         op.opcode == Opcode::kReverse || op.opcode == Opcode::kSlice ||
-         op.opcode == Opcode::kTranspose;
+  using enum ir::OpKind;
+  const ir::OpKind kind = ir::KindOf(op.opcode);
+  return kind == kElementwise || kind == kAssembly || kind == kLookup ||
+         (kind == kView && !IsView(op));
 }
 
 const ir::Value* Viewed(const ir::Value* value) {

@@ -88,8 +88,8 @@ void QuietPadding(ShardBuilder& builder, Opcode opcode, Sharded& x) {
   const ElementType type = x.shape.type;
   const bool is_float = IsFloat(RealType(type));
   if (!is_float && opcode != Opcode::kConvert) return;
-  const bool takes_nan = ir::IsElementwise(opcode) || opcode == Opcode::kCholesky ||
-                         opcode == Opcode::kTriangularSolve;
+  const bool takes_nan =
+      ir::IsElementwise(opcode) || ir::KindOf(opcode) == ir::OpKind::kMatrixRoutine;
   for (int64_t d = 0; d < x.shape.rank(); ++d) {
     x.local = builder.FillPadding(x, d, builder.Splat({type, {}}, is_float && takes_nan ? NAN : 0));
   }

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "compiler/kernel/scalar_op.h"
+#include "compiler/ir/queries.h"
 
 namespace tilerun::spmd {
 namespace {
@@ -15,7 +15,7 @@ bool HasIdentities(ElementType type) { return !IsFloat(type) || BitWidth(type) >
 }  // namespace
 
 std::optional<Opcode> ReducibleOpcode(const ir::Block& region) {
-  const std::optional<Opcode> opcode = kernel::SoleBinaryOp(region);
+  const std::optional<Opcode> opcode = ir::SoleBinaryOp(region);
   if (!opcode || !HasIdentities(region.results[0]->shape.type)) return std::nullopt;
   switch (*opcode) {
     case Opcode::kMaximum:

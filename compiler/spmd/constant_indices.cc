@@ -2,8 +2,8 @@
 #include <optional>
 
 #include "compiler/eval/evaluator.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/kernel/scalar_op.h"
 #include "compiler/spmd/indexing.h"
 #include "compiler/spmd/prepare.h"
 
@@ -100,7 +100,7 @@ ir::Replacement ResolveScatter(const Op& op, Builder& builder) {
   const ir::Block& region = op.regions[0];
   if (op.results.size() != 1) return {};
   const bool overwrites = region.results[0] == region.argument(1);
-  const std::optional<Opcode> opcode = kernel::SoleBinaryOp(region);
+  const std::optional<Opcode> opcode = ir::SoleBinaryOp(region);
   if (!overwrites && !(opcode && ir::IsElementwise(*opcode))) return {};
   const std::optional<Box> box = SoleWindowOf(op);
   if (!box || box->ClampedTo(op.shape()).starts != box->starts) return {};

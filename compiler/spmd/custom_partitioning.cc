@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/dims.h"
 #include "compiler/spmd/propagate.h"
 
@@ -55,8 +56,7 @@ absl::Status MakeManual(ir::Op& call, WorkOnShards work, int64_t device_count) {
 }  // namespace
 
 bool IsCustomPartitioning(const ir::Op& op) {
-  return op.opcode == ir::Opcode::kCustomCall &&
-         op.String(Attr::kCallTargetName) == ir::kCustomPartitioningTarget;
+  return ir::BuiltinOf(op) == ir::Builtin::kCustomPartitioning;
 }
 
 absl::Status PartitionCustomCalls(ir::Module& module, Partitioner partitioner) {

@@ -19,8 +19,8 @@ struct WorkOnShards {
 using Partitioner =
     absl::FunctionRef<absl::StatusOr<WorkOnShards>(const ir::Op& call, std::vector<Sharding>)>;
 
-// Replaces each call to ir::kCustomPartitioningTarget by a manual computation. Call it before the
-// module's cache key is taken, as the key must cover what `partitioner` answers.
+// Replaces each call to ir::Builtin::kCustomPartitioning by a manual computation. Call it before
+// the module's cache key is taken, as the key must cover what `partitioner` answers.
 absl::Status PartitionCustomCalls(ir::Module& module, Partitioner partitioner);
 
 bool IsCustomPartitioning(const ir::Op& op);

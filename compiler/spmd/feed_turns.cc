@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/ir/builder.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/dims.h"
 #include "compiler/spmd/annotation.h"
 
@@ -21,8 +22,7 @@ using ir::Opcode;
 constexpr int64_t kBatonChannel = std::numeric_limits<int32_t>::max();
 
 bool UsesFeed(const Op& op) {
-  return op.opcode == Opcode::kCustomCall && ir::HasSideEffect(op) &&
-         op.String(Attr::kCallTargetName).starts_with("tilerun.feed.");
+  return ir::FamilyOf(op) == ir::Family::kFeed && ir::HasSideEffect(op);
 }
 
 // The way of a baton round each group of devices that differ only along the manual axes.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
@@ -132,11 +133,7 @@ void AddCustomCall(const Op& op, FactorRule& rule) {
   if (op.attributes.Find(Attr::kShardingRule) != nullptr) {
     return AddStatedRule(op.String(Attr::kShardingRule), rule);
   }
-  const std::string& target = op.String(Attr::kCallTargetName);
-  if (ir::HasSideEffect(op) || op.operands.empty() || target == ir::kCustomPartitioningTarget ||
-      !(target.starts_with("tilerun.") || target == "ProductOfElementaryHouseholderReflectors")) {
-    return;
-  }
+  if (!ir::IsMatrixRoutine(op) || ir::HasSideEffect(op) || op.operands.empty()) return;
   const Dims& sizes = op.operand_shape(0).dims;
   const int64_t batch_rank = std::ssize(sizes) - 2;
   for (const ir::Value* array : ir::Join(op.operands, ir::ResultsOf(op))) {

@@ -19,7 +19,7 @@ using ir::Opcode;
 using ir::Value;
 using LinkKind = ShardingGraph::LinkKind;
 
-LinkKind KindOf(Opcode opcode) {
+LinkKind LinkKindOf(Opcode opcode) {
   switch (opcode) {
     case Opcode::kShardingConstraint:
       return LinkKind::kElementwise;
@@ -143,7 +143,7 @@ class GraphBuilder {
       std::vector<int> nodes;
       for (const Value* array : ir::Join(op.operands, ir::ResultsOf(op)))
         nodes.push_back(NodeOf(array));
-      const LinkKind kind = KindOf(op.opcode);
+      const LinkKind kind = LinkKindOf(op.opcode);
       if (kind == LinkKind::kPassThrough || kind == LinkKind::kDynamicSlice) {
         InheritUnreduced(std::span(nodes).first(op.operands.size()), nodes.back());
       }

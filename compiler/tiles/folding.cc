@@ -23,19 +23,8 @@ struct Use {
 };
 
 bool IsView(const Op& op) {
-  switch (op.opcode) {
-    case Opcode::kBroadcastInDim:
-    case Opcode::kConstant:
-    case Opcode::kDeviceId:
-    case Opcode::kIota:
-    case Opcode::kReverse:
-    case Opcode::kSlice:
-    case Opcode::kTranspose:
-    case Opcode::kUndefined:
-      return true;
-    default:
-      return KeepsLayout(op);
-  }
+  const ir::OpKind kind = ir::KindOf(op.opcode);
+  return kind == ir::OpKind::kSource || kind == ir::OpKind::kView || op.opcode == Opcode::kDeviceId;
 }
 
 bool Absorbs(const Op& op, size_t operand) {

@@ -6,7 +6,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/control_flow.h"
-#include "compiler/plan/cost.h"
+#include "compiler/ir/cost.h"
+#include "compiler/ir/queries.h"
 #include "compiler/plan/in_place.h"
 #include "compiler/tiles/folding.h"
 #include "compiler/tiles/op_costs.h"
@@ -190,7 +191,7 @@ class Lister {
     // A pad or a concatenation moves each element once, whatever view it comes from.
     if (IsPointwise(op) && !ir::IsElementwise(op.opcode)) draft.work.received = received;
     const bool known = transfers || AddOpWork(op, machine_, draft.work);
-    draft.flops += plan::CostOf(op).flops;
+    draft.flops += ir::CostOf(op).flops;
     if (&host != &op) {
       views_[op.result()] = {};
       return;
@@ -213,7 +214,7 @@ class Lister {
       const int64_t bytes = Times(IndexedElements(op), ByteWidth(op.operand_shape(i).type));
       if (op.opcode != Opcode::kDynamicUpdateSlice)
         ChargeInbound(home, bytes, machine_, out_.record());
-      const bool updates = i < plan::UpdatedArrayCount(op);
+      const bool updates = i < ir::UpdatedArrayCount(op);
       if (updates) ChargeOutbound(home, bytes, machine_, out_.record());
       out_.step().overlap = updates ? Overlap::kOutbound : Overlap::kInbound;
     }
@@ -225,7 +226,7 @@ class Lister {
         ir::IsElementwise(op.opcode) || op.opcode == Opcode::kScan || op.opcode == Opcode::kSort;
     for (size_t i = 0; i < op.results.size(); ++i) {
       const Shape& shape = op.result(i)->shape;
-      if (i < plan::UpdatedArrayCount(op)) {
+      if (i < ir::UpdatedArrayCount(op)) {
         views_[op.result(i)] = out_.AddUpdate(operands[i], shape);
         continue;
       }

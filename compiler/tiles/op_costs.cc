@@ -5,10 +5,10 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
-#include "compiler/ir/transcendentals.h"
-#include "compiler/plan/in_place.h"
+#include "compiler/ir/queries.h"
 #include "compiler/tiles/saturating.h"
 
 namespace tilerun::tiles {
@@ -31,16 +31,16 @@ double ElementwiseCycles(const Op& op, double elements, const Machine& machine) 
   const double words = machine.Vectors(elements, ElementType::kF32);
   const double vectors = IsInteger(type) ? elements : machine.Vectors(elements, type);
   const double parts = IsComplex(type) ? 4 : 1;
-  switch (op.opcode) {
-    case Opcode::kDivide:
-    case Opcode::kRemainder:
-    case Opcode::kRsqrt:
-    case Opcode::kSqrt:
+  const ir::ElementCost& cost = ir::ElementwiseFactsOf(op.opcode).cost;
+  switch (cost.cost_class) {
+    case ir::ElementCost::Class::kQuotient:
+    case ir::ElementCost::Class::kRoot:
       return parts * std::max(words, vectors) * compute.divide_cycles();
-    default:
-      return parts * vectors *
-             std::max(ir::TranscendentalsIn(op.opcode) * compute.transcendental_cycles(), 1);
+    case ir::ElementCost::Class::kMath:
+    case ir::ElementCost::Class::kPlain:
+      break;
   }
+  return parts * vectors * std::max(cost.basic_functions * compute.transcendental_cycles(), 1);
 }
 
 // To apply the op's regions that often.
@@ -202,14 +202,18 @@ MatrixProduct ConvolutionProduct(const Op& op) {
 }
 
 bool AddCustomCall(const Op& op, const Machine& machine, Work& work) {
-  const std::string& target = op.String(Attr::kCallTargetName);
-  if (!target.starts_with("tilerun.")) return false;
-  // The rest of Tilerun's own are linear algebra, or take one pass over their operands.
-  if (!op.operands.empty() && op.operand_shape(0).rank() >= 2 &&
-      op.operand_shape(0).element_count() > 0 && !IsInteger(op.operand_shape(0).type)) {
+  // The other builtins take one pass over their operands.
+  if (ir::IsMatrixRoutine(op) && !op.operands.empty() && op.operand_shape(0).rank() >= 2 &&
+      op.operand_shape(0).element_count() > 0) {
     AddSweeps(op, machine, work);
   }
-  return true;
+  return ir::BuiltinOf(op) != ir::Builtin::kNone;
+}
+
+void AddFold(const Op& op, const Machine& machine, Work& work) {
+  if (op.opcode == Opcode::kReduce) return AddReduce(op, machine, work);
+  if (op.opcode == Opcode::kScan) return AddScan(op, machine, work);
+  AddWindow(op, machine, work);
 }
 
 }  // namespace
@@ -220,65 +224,56 @@ bool AddOpWork(const Op& op, const Machine& machine, Work& work) {
       op.operand_shape(0).byte_size() == 0) {
     return true;
   }
-  switch (op.opcode) {
-    case Opcode::kDotGeneral:
-      work.product = DotProduct(op);
+  using enum ir::OpKind;
+  switch (ir::KindOf(op.opcode)) {
+    case kElementwise:
+      work.arithmetic += ElementwiseCycles(op, machine.TileElements(op.shape()), machine);
       break;
-    case Opcode::kConvolution:
-      if (op.operand_shape(1).byte_size() > 0) work.product = ConvolutionProduct(op);
+    case kProduct:
+      if (op.opcode == Opcode::kDotGeneral) {
+        work.product = DotProduct(op);
+      } else if (op.operand_shape(1).byte_size() > 0) {
+        work.product = ConvolutionProduct(op);
+      }
       break;
-    case Opcode::kReduce:
-      AddReduce(op, machine, work);
+    case kFold:
+      AddFold(op, machine, work);
       break;
-    case Opcode::kReduceWindow:
-    case Opcode::kSelectAndScatter:
-      AddWindow(op, machine, work);
-      break;
-    case Opcode::kScan:
-      AddScan(op, machine, work);
-      break;
-    case Opcode::kSort:
-    case Opcode::kTopK:
+    case kOrdering:
       AddSort(op, machine, work);
       break;
-    case Opcode::kFft:
+    case kTransform:
       AddFft(op, machine, work);
       break;
-    case Opcode::kCholesky:
-    case Opcode::kTriangularSolve:
+    case kMatrixRoutine:
       AddSweeps(op, machine, work);
       break;
-    case Opcode::kDynamicSlice:
-    case Opcode::kDynamicUpdateSlice:
-    case Opcode::kGather:
-    case Opcode::kScatter:
+    case kLookup:
+    case kUpdate:
       AddIndexing(op, machine, work);
       break;
-    case Opcode::kConcatenate:
-    case Opcode::kPad:
+    case kAssembly:
       if (const Spread spread = machine.SpreadOf(op.shape().byte_size()); spread.tiles > 1) {
         work.received += Real(spread.tile_bytes);
       }
       break;
-    default:
-      if (ir::IsElementwise(op.opcode)) {
-        work.arithmetic += ElementwiseCycles(op, machine.TileElements(op.shape()), machine);
-      }
+    case kCall:
+    case kCollective:
+    case kControl:
+    case kFusion:
+    case kMarker:
+    case kSharding:
+    case kSource:
+    case kView:
+      break;
   }
   return true;
 }
 
 bool ReadsOwnWay(const Op& op, size_t operand) {
-  switch (op.opcode) {
-    case Opcode::kConvolution:
-    case Opcode::kDotGeneral:
-      return true;
-    case Opcode::kDynamicSlice:
-    case Opcode::kGather:
-      return operand == 0;
-    default:
-      return operand < plan::UpdatedArrayCount(op);
-  }
+  const ir::OpKind kind = ir::KindOf(op.opcode);
+  if (kind == ir::OpKind::kLookup) return operand == 0;
+  return kind == ir::OpKind::kProduct || operand < ir::UpdatedArrayCount(op);
 }
 
 int64_t IndexedElements(const Op& op) {

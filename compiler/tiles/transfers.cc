@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "compiler/ir/builtins.h"
 #include "compiler/tiles/ladder.h"
 #include "compiler/tiles/saturating.h"
 #include "config/chips.h"
@@ -11,14 +12,6 @@ namespace {
 
 using ir::Op;
 using ir::Opcode;
-
-// driver/runtime/feed_thunks.h and host_transfer_thunks.h list these targets.
-constexpr std::string_view kFeedPrefix = "tilerun.feed.";
-
-std::string_view TargetOf(const Op& op) {
-  if (op.opcode != Opcode::kCustomCall) return {};
-  return op.String(ir::Attr::kCallTargetName);
-}
 
 int64_t Bytes(std::span<ir::Value* const> values) {
   int64_t bytes = 0;
@@ -97,23 +90,24 @@ void ChargeOutbound(Home home, int64_t bytes, const Machine& machine, proto::Til
 }
 
 bool IsTransfer(const Op& op) {
-  const std::string_view target = TargetOf(op);
-  return ir::IsCollective(op.opcode) || target.starts_with(kFeedPrefix) ||
-         target.starts_with("tilerun.send_") || target.starts_with("tilerun.recv_");
+  const ir::Builtin builtin = ir::BuiltinOf(op);
+  const ir::Family family = ir::FamilyOf(builtin);
+  return ir::IsCollective(op.opcode) || family == ir::Family::kFeed ||
+         (family == ir::Family::kHostCall && builtin != ir::Builtin::kInspectSharding);
 }
 
 void ChargeTransfer(const Op& op, int device_count, const Machine& machine, Step& step,
                     proto::TileStep& record) {
-  const std::string_view target = TargetOf(op);
+  using enum ir::Builtin;
+  const ir::Builtin builtin = ir::BuiltinOf(op);
   if (ir::IsCollective(op.opcode)) return ChargeCollective(op, device_count, machine, step, record);
-  if (target == "tilerun.feed.dequeue") return ChargeDequeue(op, machine, step, record);
-  if (target == "tilerun.feed.handle" || target == "tilerun.send_done" ||
-      target == "tilerun.recv_start")
-    return;
+  if (builtin == kDequeue) return ChargeDequeue(op, machine, step, record);
+  if (builtin == kFeedHandle || builtin == kSendDone || builtin == kRecvStart) return;
 
-  if (target == "tilerun.feed.enqueue") step.overlap = Overlap::kOutbound;
+  if (builtin == kEnqueue) step.overlap = Overlap::kOutbound;
   std::span<ir::Value* const> sent = op.operands;
-  if (target.starts_with(kFeedPrefix) && !sent.empty()) sent = sent.subspan(1);  // The handle.
+  const bool takes_handle = ir::FamilyOf(builtin) == ir::Family::kFeed && !sent.empty();
+  if (takes_handle) sent = sent.subspan(1);
   const int64_t received = Bytes(ir::ResultsOf(op));
   if (received > 0) ChargeInbound(Home::kHost, received, machine, record);
   if (received == 0 || Bytes(sent) > 0) ChargeOutbound(Home::kHost, Bytes(sent), machine, record);

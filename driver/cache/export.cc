@@ -11,12 +11,12 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/spmd/custom_partitioning.h"
 #include "config/options.h"
 #include "driver/cache/envelope.h"
 #include "driver/cache/key.h"
 #include "driver/cache/program_codec.h"
-#include "driver/runtime/feed_thunks.h"
 #include "driver/runtime/host_functions.h"
 
 namespace tilerun::cache {
@@ -77,7 +77,7 @@ absl::StatusOr<proto::ExportedExecutable> Export(const Recipe& recipe,
   exported.set_device_count(recipe.devices.count());
   bool has_custom_partitioning = false;
   ir::Walk(module.main, [&](const ir::Op& op) {
-    if (runtime::IsFeedOp(&op)) exported.set_uses_feeds(true);
+    if (ir::FamilyOf(op) == ir::Family::kFeed) exported.set_uses_feeds(true);
     has_custom_partitioning |= spmd::IsCustomPartitioning(op);
   });
   exported.set_has_host_functions(!host_functions.empty() || has_custom_partitioning);

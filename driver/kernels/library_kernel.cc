@@ -1,6 +1,7 @@
 #include "driver/kernels/library_kernel.h"
 
 #include "absl/strings/str_cat.h"
+#include "compiler/ir/builtins.h"
 #include "driver/ffi/ffi_kernel.h"
 #include "driver/kernels/factories.h"
 #include "driver/kernels/matrix_routine.h"
@@ -10,11 +11,11 @@ namespace {
 
 KernelOr MakeCustomCall(const ir::Op& op) {
   const std::string& target = op.String(ir::Attr::kCallTargetName);
-  // Our own targets never use the FFI, so they cannot hide a user's.
   if (op.attributes.Find(ir::Attr::kFfiCall) != nullptr) return ffi::MakeFfiKernel(op);
-  if (target == "NextRandomKey") return MakeRandomKey(op);
-  if (target == "tilerun.rounding_key") return MakeRoundingKey(op);
-  if (target == "tilerun.trap") return MakeTrap(op);
+  const ir::Builtin builtin = ir::BuiltinOf(op);
+  if (builtin == ir::Builtin::kRandomKey) return MakeRandomKey(op);
+  if (builtin == ir::Builtin::kRoundingKey) return MakeRoundingKey(op);
+  if (builtin == ir::Builtin::kTrap) return MakeTrap(op);
   for (const auto routines : {LinearSystemRoutines(), DecompositionRoutines()}) {
     for (const MatrixRoutine& routine : routines) {
       if (routine.name == target) return MakeMatrixKernel(op, routine);

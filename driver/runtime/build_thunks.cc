@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "compiler/ir/builtins.h"
 #include "driver/runtime/collective_thunks.h"
 #include "driver/runtime/compute_thunks.h"
 #include "driver/runtime/control_thunks.h"
@@ -105,12 +106,12 @@ class ThunkBuilder {
                                thunk.kernel().step_count(), thunk.kernel().task_count());
       case proto::Thunk::kEvaluate:
         return MakeEvaluateThunk(named("evaluate"));
-      case proto::Thunk::kLibrary:
-        if (info.op != nullptr && IsHostTransfer(*info.op)) {
-          return MakeHostTransferThunk(std::move(info));
-        }
-        if (IsFeedOp(info.op)) return MakeFeedThunk(std::move(info));
+      case proto::Thunk::kLibrary: {
+        const ir::Family family = info.op != nullptr ? ir::FamilyOf(*info.op) : ir::Family::kNone;
+        if (family == ir::Family::kHostCall) return MakeHostTransferThunk(std::move(info));
+        if (family == ir::Family::kFeed) return MakeFeedThunk(std::move(info));
         return MakeLibraryThunk(named("library"));
+      }
       case proto::Thunk::kCopy:
         return MakeCopyThunk(named("copy"));
       case proto::Thunk::kMemset:

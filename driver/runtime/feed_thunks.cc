@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "compiler/ir/builtins.h"
 #include "driver/collectives/team.h"
 #include "driver/runtime/effectful_run.h"
 #include "driver/runtime/element_parts.h"
@@ -21,8 +22,6 @@
 
 namespace tilerun::runtime {
 namespace {
-
-constexpr std::string_view kPrefix = "tilerun.feed.";
 
 absl::Status Require(bool condition) {
   if (condition) return absl::OkStatus();
@@ -346,32 +345,28 @@ class NotifyThunk final : public FeedThunk<feeds::HostEmbedding> {
 
 }  // namespace
 
-bool IsFeedOp(const ir::Op* op) {
-  return op != nullptr && op->opcode == ir::Opcode::kCustomCall &&
-         op->attributes.Find(ir::Attr::kFfiCall) == nullptr &&
-         op->String(ir::Attr::kCallTargetName).starts_with(kPrefix);
-}
-
-std::string_view FeedUseOf(const ir::Op& op) {
-  return std::string_view(op.String(ir::Attr::kCallTargetName)).substr(kPrefix.size());
-}
-
-bool IsFeedHandle(const ir::Op& op) { return IsFeedOp(&op) && FeedUseOf(op) == "handle"; }
-
 absl::StatusOr<std::unique_ptr<Thunk>> MakeFeedThunk(ThunkInfo info) {
-  // The program's IR outlives its thunks.
-  info.kind = FeedUseOf(*info.op);
-  if (info.kind == "handle") return std::make_unique<HandleThunk>(std::move(info));
-  if (info.kind == "dequeue" && info.op->operands.size() > 1) {
-    return std::make_unique<InfeedPartThunk>(std::move(info));
+  const ir::Builtin builtin = ir::BuiltinOf(*info.op);
+  info.kind = Name(builtin).substr(Name(builtin).rfind('.') + 1);
+  switch (builtin) {
+    case ir::Builtin::kFeedHandle:
+      return std::make_unique<HandleThunk>(std::move(info));
+    case ir::Builtin::kDequeue:
+      if (info.op->operands.size() > 1) return std::make_unique<InfeedPartThunk>(std::move(info));
+      return std::make_unique<InfeedThunk>(std::move(info));
+    case ir::Builtin::kHasNext:
+      return std::make_unique<HasNextThunk>(std::move(info));
+    case ir::Builtin::kEnqueue:
+      return std::make_unique<OutfeedThunk>(std::move(info));
+    case ir::Builtin::kLookup:
+      return std::make_unique<LookupThunk>(std::move(info));
+    case ir::Builtin::kUpdate:
+      return std::make_unique<UpdateThunk>(std::move(info));
+    case ir::Builtin::kNotify:
+      return std::make_unique<NotifyThunk>(std::move(info));
+    default:
+      TILERUN_UNREACHABLE("a use of a feed has no thunk");
   }
-  if (info.kind == "dequeue") return std::make_unique<InfeedThunk>(std::move(info));
-  if (info.kind == "has_next") return std::make_unique<HasNextThunk>(std::move(info));
-  if (info.kind == "enqueue") return std::make_unique<OutfeedThunk>(std::move(info));
-  if (info.kind == "lookup") return std::make_unique<LookupThunk>(std::move(info));
-  if (info.kind == "update") return std::make_unique<UpdateThunk>(std::move(info));
-  if (info.kind == "notify") return std::make_unique<NotifyThunk>(std::move(info));
-  return ir::OpError(absl::StatusCode::kUnimplemented, *info.op, "is no known use of a feed");
 }
 
 }  // namespace tilerun::runtime

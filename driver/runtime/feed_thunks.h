@@ -19,19 +19,13 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "driver/runtime/thunk.h"
 
 namespace tilerun::runtime {
 
-bool IsFeedOp(const ir::Op* op);
-// The last word of a feed op's target, such as "dequeue". It lasts as long as the op.
-std::string_view FeedUseOf(const ir::Op& op);
-bool IsFeedHandle(const ir::Op& op);
-
-// `info.op` is a feed op. This sets the kind.
+// `info.op` is of ir::Family::kFeed. This sets the kind.
 absl::StatusOr<std::unique_ptr<Thunk>> MakeFeedThunk(ThunkInfo info);
 
 }  // namespace tilerun::runtime

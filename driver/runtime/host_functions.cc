@@ -8,10 +8,9 @@
 #include "absl/strings/numbers.h"
 #include "base/status.h"
 #include "compiler/import/mlir_import.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/spmd/custom_partitioning.h"
 #include "compiler/spmd/sharding.h"
-#include "driver/runtime/feed_thunks.h"
-#include "driver/runtime/host_transfer_thunks.h"
 #include "feeds/registry.h"
 #include "feeds/rendezvous.h"
 
@@ -65,8 +64,8 @@ absl::StatusOr<std::vector<int64_t>> DetachHostFunctions(ir::Module& module) {
   std::map<std::pair<bool, int64_t>, size_t> channels;
   absl::Status status;
   ir::Walk(module.main, [&](ir::Op& op) {
-    const bool is_feed = runtime::IsFeedHandle(op);
-    if (!is_feed && !runtime::IsHostTransfer(op)) return;
+    const bool is_feed = ir::BuiltinOf(op) == ir::Builtin::kFeedHandle;
+    if (!is_feed && ir::FamilyOf(op) != ir::Family::kHostCall) return;
     int64_t function = 0;
     const std::string& config = op.String(ir::Attr::kBackendConfig);
     if (constexpr std::string_view kByName = "name="; is_feed && config.starts_with(kByName)) {
@@ -93,8 +92,7 @@ absl::Status AskHostToPartition(ir::Module& module) {
 absl::Status ReportShardings(const ir::Block& main, std::span<const int64_t> functions) {
   absl::Status status;
   ir::Walk(main, [&](const ir::Op& op) {
-    if (status.ok() && op.opcode == ir::Opcode::kCustomCall &&
-        op.String(ir::Attr::kCallTargetName) == runtime::kInspectShardingTarget) {
+    if (status.ok() && ir::BuiltinOf(op) == ir::Builtin::kInspectSharding) {
       status = ReportSharding(op, functions);
     }
   });

@@ -15,8 +15,8 @@ namespace tilerun {
 // closes over gets a channel for its handle in the same way.
 absl::StatusOr<std::vector<int64_t>> DetachHostFunctions(ir::Module& module);
 
-// Has the host function of each ir::kCustomPartitioningTarget say what the call does on shards. It
-// gets a serialized tuple of xla.OpShardings, and answers with the size of another as an int64,
+// Has the host function of each ir::Builtin::kCustomPartitioning say what the call does on shards.
+// It gets a serialized tuple of xla.OpShardings, and answers with the size of another as an int64,
 // that tuple, and a StableHLO portable artifact. Call it before DetachHostFunctions.
 absl::Status AskHostToPartition(ir::Module& module);
 

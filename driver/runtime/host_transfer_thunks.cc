@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "compiler/ir/builtins.h"
 #include "driver/executor/host_bytes.h"
 #include "driver/runtime/run_model.h"
 #include "feeds/rendezvous.h"
@@ -144,7 +145,7 @@ class IdleThunk final : public HostTransferThunk {
 };
 
 struct Half {
-  std::string_view target;
+  ir::Builtin builtin;
   std::string_view kind;
   std::unique_ptr<Thunk> (*make)(ThunkInfo);
 };
@@ -154,27 +155,19 @@ std::unique_ptr<Thunk> Make(ThunkInfo info) {
   return std::make_unique<T>(std::move(info));
 }
 
-constexpr Half kHalves[] = {{"tilerun.send_start", "send-start", Make<SendStartThunk<false>>},
-                            {"tilerun.send_shards_start", "send-start", Make<SendStartThunk<true>>},
-                            {kInspectShardingTarget, "inspect-sharding", Make<IdleThunk>},
-                            {"tilerun.send_done", "send-done", Make<SendDoneThunk>},
-                            {"tilerun.recv_start", "receive-start", Make<ReceiveStartThunk>},
-                            {"tilerun.recv_done", "receive-done", Make<ReceiveDoneThunk>}};
-
-const Half* FindHalf(const ir::Op& op) {
-  if (op.opcode != ir::Opcode::kCustomCall) return nullptr;
-  const std::string_view target = op.String(ir::Attr::kCallTargetName);
-  const Half* half = std::ranges::find(kHalves, target, &Half::target);
-  return half == std::end(kHalves) ? nullptr : half;
-}
+constexpr Half kHalves[] = {
+    {ir::Builtin::kSendStart, "send-start", Make<SendStartThunk<false>>},
+    {ir::Builtin::kSendShardsStart, "send-start", Make<SendStartThunk<true>>},
+    {ir::Builtin::kInspectSharding, "inspect-sharding", Make<IdleThunk>},
+    {ir::Builtin::kSendDone, "send-done", Make<SendDoneThunk>},
+    {ir::Builtin::kRecvStart, "receive-start", Make<ReceiveStartThunk>},
+    {ir::Builtin::kRecvDone, "receive-done", Make<ReceiveDoneThunk>}};
 
 }  // namespace
 
-bool IsHostTransfer(const ir::Op& op) { return FindHalf(op) != nullptr; }
-
 std::unique_ptr<Thunk> MakeHostTransferThunk(ThunkInfo info) {
-  const Half* half = FindHalf(*info.op);
-  TILERUN_CHECK(half != nullptr);
+  const Half* half = std::ranges::find(kHalves, ir::BuiltinOf(*info.op), &Half::builtin);
+  TILERUN_CHECK(half != std::end(kHalves));
   info.kind = half->kind;
   return half->make(std::move(info));
 }

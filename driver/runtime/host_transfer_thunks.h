@@ -11,18 +11,12 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
-#include "compiler/ir/ir.h"
 #include "driver/runtime/thunk.h"
 
 namespace tilerun::runtime {
 
-inline constexpr std::string_view kInspectShardingTarget = "tilerun.inspect_sharding";
-
-bool IsHostTransfer(const ir::Op& op);
-
-// `info.op` is a host transfer.
+// `info.op` is of ir::Family::kHostCall.
 std::unique_ptr<Thunk> MakeHostTransferThunk(ThunkInfo info);
 
 }  // namespace tilerun::runtime

@@ -9,12 +9,11 @@
 #include "absl/strings/str_format.h"
 #include "base/float_mode.h"
 #include "base/status.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/serialize.h"
 #include "compiler/ir/verifier.h"
 #include "driver/runtime/build_thunks.h"
 #include "driver/runtime/check_races.h"
-#include "driver/runtime/feed_thunks.h"
-#include "driver/runtime/host_transfer_thunks.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -133,8 +132,10 @@ absl::StatusOr<std::unique_ptr<DeviceConstants>> LoadedProgram::Place(ExecutorCo
     const BlockRef& block = constant.block();
     if (block && block->residency() == Residency::kDevice) traits.constant_bytes += block->size();
   }
-  ir::Walk(ir_,
-           [&](const ir::Op& op) { traits.talks_to_host |= IsFeedOp(&op) || IsHostTransfer(op); });
+  ir::Walk(ir_, [&](const ir::Op& op) {
+    traits.talks_to_host |=
+        ir::FamilyOf(op) == ir::Family::kFeed || ir::FamilyOf(op) == ir::Family::kHostCall;
+  });
   TILERUN_ASSIGN_OR_RETURN(constants->modelled, model->Study(compiled_, traits, core.allocator()));
   return constants;
 }

@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
-#include "driver/runtime/feed_thunks.h"
+#include "compiler/ir/builtins.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -52,7 +52,8 @@ void FindFeeds(const ir::Block& main, std::vector<const ir::Value*> handles,
     if (const auto found = sources.find(handle); found != sources.end()) {
       handles.insert(handles.end(), found->second.begin(), found->second.end());
     } else if (size_t channel = 0;
-               handle->producer != nullptr && IsFeedHandle(*handle->producer) &&
+               handle->producer != nullptr &&
+               ir::BuiltinOf(*handle->producer) == ir::Builtin::kFeedHandle &&
                absl::SimpleAtoi(handle->producer->String(ir::Attr::kBackendConfig), &channel)) {
       effects.feed_channels.push_back(channel);
     }
@@ -73,11 +74,13 @@ ProgramEffects ProgramEffects::Of(const ir::Block& main) {
   ir::Walk(main, [&](const ir::Op& op) {
     if (op.opcode != Opcode::kCustomCall || !ir::HasSideEffect(op)) return;
     effects.any = true;
-    const std::string_view use = IsFeedOp(&op) ? FeedUseOf(op) : "";
-    if (!use.empty() && !op.operands.empty()) handles.push_back(op.operands[0]);
-    effects.uses_feeds |= !use.empty();
-    effects.asks_has_next |= use == "has_next";
-    effects.lasting |= use.empty() || use == "update" || use == "notify";
+    const ir::Builtin builtin = ir::BuiltinOf(op);
+    const bool uses_feed = ir::FamilyOf(builtin) == ir::Family::kFeed;
+    if (uses_feed && !op.operands.empty()) handles.push_back(op.operands[0]);
+    effects.uses_feeds |= uses_feed;
+    effects.asks_has_next |= builtin == ir::Builtin::kHasNext;
+    effects.lasting |=
+        !uses_feed || builtin == ir::Builtin::kUpdate || builtin == ir::Builtin::kNotify;
   });
   if (!handles.empty()) FindFeeds(main, std::move(handles), effects);
   return effects;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "compiler/ir/builtins.h"
 
 namespace tilerun::sim {
 namespace {
@@ -19,7 +20,8 @@ LinkStats ArrayTraffic(const proto::TilePlan& plan, const tiles::Tally& tally) {
   if (tally.traffic.from_host() == 0 && tally.traffic.to_host() == 0) return traffic;
   for (int i = 0; i < plan.steps_size(); ++i) {
     const proto::TileStep& step = plan.steps(i);
-    if (step.name().starts_with("tilerun.")) continue;  // The target of a feed or a callback.
+    const ir::Family family = ir::FamilyOf(ir::BuiltinNamed(step.name()));
+    if (family == ir::Family::kFeed || family == ir::Family::kHostCall) continue;
     traffic.bytes_from_host += step.traffic().from_host() * tally.step_runs[i];
     traffic.bytes_to_host += step.traffic().to_host() * tally.step_runs[i];
   }

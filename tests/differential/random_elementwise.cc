@@ -16,8 +16,10 @@ const std::vector<ir::Opcode> kApproximateUnaryOps = {
     kBesselI0e, kBesselI1e, kCbrt,   kCosh,       kCosine,      kDigamma,
     kErf,       kErfc,      kErfInv, kExp2,       kExponential, kExponentialMinusOne,
     kLgamma,    kLog,       kLog2,   kLogPlusOne, kLogistic,    kRsqrt,
-    kSine,      kSinh,      kTan,    kTanh};
-const std::vector<ir::Opcode> kApproximateBinaryOps = {kAtan2, kDivide, kMultiply, kPower};
+    kSine,      kSinh,      kTan,    kTanh,       kAcosPi,      kAsinPi,
+    kAtanPi,    kCosPi,     kExp2m1, kLog2p1,     kSinPi,       kTanPi};
+const std::vector<ir::Opcode> kApproximateBinaryOps = {kAtan2, kAtan2Pi, kDivide, kMultiply,
+                                                       kPower};
 
 Value* AnyComparison(Scope& s, Value* x) {
   Value* y = s.Like(x->shape);

@@ -130,7 +130,7 @@ TEST_F(IrTest, PrintsSmallConstantsAndElidesLargeOnes) {
   b.Constant(Literal::FromValues<float>({kF32, {100}}, std::vector<float>(100)));
   const std::string text = Print(block, "m");
   EXPECT_THAT(text, HasSubstr("stablehlo.constant dense<[-1, 7]> : tensor<2xi4>"));
-  EXPECT_THAT(text, HasSubstr("@tilerun.constant() : () -> tensor<100xf32>"));
+  EXPECT_THAT(text, HasSubstr("@tilerun.constant() {tilerun.elided} : () -> tensor<100xf32>"));
 }
 
 }  // namespace

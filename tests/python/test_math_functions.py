@@ -39,11 +39,36 @@ def exact_bessel(order, x):
     return mpmath.besseli(order, x) * mpmath.exp(-abs(x))
 
 
+PI = 4 * np.arctan(np.longdouble(1))
+LN2 = np.log(np.longdouble(2))
+
+
+def sine_of_half_turns(x, phase=0):
+    """Of |x|. Its zeros are positive."""
+    size = np.fmod(np.abs(x), 2)
+    whole = np.round(2 * size)
+    angle, quadrant = PI * (size - whole / 2), (whole + phase) % 4
+    return np.where(quadrant % 2, np.cos(angle), np.sin(angle)) * np.where(quadrant < 2, 1, -1) + 0
+
+
+def sinpi(x):
+    return sine_of_half_turns(x) * np.copysign(1, x)
+
+
 # NumPy has these in long double.
 ELEMENTARY = {
     **{name: getattr(np, name) for name in BOUNDS if hasattr(np, name)},
     "logistic": lambda x: 1 / (1 + np.exp(-x)),
     "rem": np.fmod,
+    "sinpi": sinpi,
+    "cospi": lambda x: sine_of_half_turns(x, 1),
+    "tanpi": lambda x: sinpi(x) / sine_of_half_turns(x, 1),
+    "asinpi": lambda x: np.asin(x) / PI,
+    "acospi": lambda x: np.acos(x) / PI,
+    "atanpi": lambda x: np.atan(x) / PI,
+    "atan2pi": lambda y, x: np.atan2(y, x) / PI,
+    "exp2m1": lambda x: np.where(np.abs(x) < 1, np.expm1(x * LN2), np.exp2(x) - 1),
+    "log2p1": lambda x: np.log1p(x) / LN2,
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
 # SciPy's f64 is the reference for f32 and for special values, and mpmath for the rest of f64.
@@ -62,7 +87,7 @@ SPECIAL = {
         functools.partial(exact_bessel, 1),
     ),
 }
-BINARY = {"atan2", "pow", "rem"}
+BINARY = {"atan2", "atan2pi", "pow", "rem"}
 EDGES = [0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 3.0, -3.0, np.inf, -np.inf, np.nan]
 
 NAMES = [name for name in BOUNDS if hasattr(lax, name)]
@@ -140,7 +165,7 @@ def assert_same(got, expected):
 
 def test_the_table_lists_every_function():
     assert set(BOUNDS) == set(ELEMENTARY) | set(SPECIAL)
-    assert len(BOUNDS) == 31
+    assert len(BOUNDS) == 40
 
 
 @both_engines
@@ -166,45 +191,6 @@ def test_no_worse_than_xla(name, dtype):
     ours, theirs = (run(getattr(lax, name), *args, platform=p) for p in ("tilecpu", "cpu"))
     # The largest of a sample varies a little by chance.
     assert errors(ours, exact).max() <= 1.05 * errors(theirs, exact).max()
-
-
-# name: (reference, the range of each argument)
-BUILT_FROM_OTHERS = {
-    "igamma": (lambda a, x: mpmath.gammainc(a, 0, x, regularized=True), [(0.1, 20), (0, 30)]),
-    "igammac": (lambda a, x: mpmath.gammainc(a, x, regularized=True), [(0.1, 20), (0, 30)]),
-    "betainc": (
-        lambda a, b, x: mpmath.betainc(a, b, 0, x, regularized=True),
-        [(0.1, 20), (0.1, 20), (0, 1)],
-    ),
-    "polygamma": (lambda m, x: mpmath.psi(int(m), x), [(2, 2), (0.1, 20)]),
-    "zeta": (mpmath.zeta, [(1.5, 8), (0.1, 20)]),
-    "sinpi": (mpmath.sinpi, [(-9, 9)]),
-    "cospi": (mpmath.cospi, [(-9, 9)]),
-    "tanpi": (lambda x: mpmath.sinpi(x) / mpmath.cospi(x), [(-9, 9)]),
-    "asinpi": (lambda x: mpmath.asin(x) / mpmath.pi, [(-1, 1)]),
-    "acospi": (lambda x: mpmath.acos(x) / mpmath.pi, [(-1, 1)]),
-    "atanpi": (lambda x: mpmath.atan(x) / mpmath.pi, [(-9, 9)]),
-    "atan2pi": (lambda y, x: mpmath.atan2(y, x) / mpmath.pi, [(-9, 9), (-9, 9)]),
-    "exp2m1": (lambda x: mpmath.powm1(2, x), [(-9, 9)]),
-    "log2p1": (lambda x: mpmath.log1p(x) / mpmath.ln2, [(-1, 9)]),
-}
-
-
-@pytest.mark.beside_xla
-@pytest.mark.skipif(not IS_NEWEST, reason="the XLA:CPU of an older JAX is no standard")
-@pytest.mark.parametrize("name", BUILT_FROM_OTHERS)
-def test_functions_that_jax_builds_are_as_near_as_on_xla(name):
-    reference, ranges = BUILT_FROM_OTHERS[name]
-    rng = np.random.default_rng(0)
-    args = [np.float32(rng.uniform(*ends, 100)) for ends in ranges]
-    with mpmath.workprec(80):
-        points = np.float64(args).T
-        exact = np.longdouble([str(reference(*map(mpmath.mpf, point))) for point in points])
-    # XLA:CPU takes a second to compile each of those with several arguments.
-    for dtype in [np.float32, np.float64] if len(args) == 1 else [np.float32]:
-        fn, typed = getattr(lax, name), [dtype(x) for x in args]
-        ours, theirs = (run(fn, *typed, platform=p) for p in ("tilecpu", "cpu"))
-        assert errors(ours, exact).mean() <= 1.2 * errors(theirs, exact).mean()
 
 
 @pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
@@ -240,6 +226,16 @@ def test_exact_results(dtype, engine):
     check(lax.exp2, 2.0**exponents, exponents)
     if IS_NEWEST:
         check(lax.log2, exponents, 2.0**exponents)
+        whole = np.arange(-20, 21)
+        check(lax.exp2m1, 2.0**whole - 1, whole)
+        check(lax.log2p1, whole, 2.0**whole - 1)
+        check(lax.sinpi, [0, 1, 0, -1, -0.0], [0, 0.5, 1, 1.5, -3])
+        check(lax.cospi, [1, 0, -1, 0, 1], [0, 0.5, 1, -1.5, 2.0**100])
+        check(lax.tanpi, [1, -1, np.inf, -np.inf, -0.0], [0.25, 0.75, 0.5, 1.5, 1])
+        check(lax.asinpi, [0.5, -0.5], [1, -1])
+        check(lax.acospi, [0, 0.5, 1], [1, 0, -1])
+        check(lax.atanpi, [0.25, -0.5], [1, -np.inf])
+        check(lax.atan2pi, [0.75, -1], [3, -0.0], [-3, -1])
     roots = np.outer(np.arange(-255, 256), 2.0 ** np.arange(-40, 33, 3))
     check(lax.cbrt, roots, roots * roots * roots)
     bases, powers = np.meshgrid(np.arange(-15, 16), np.arange(info.nmant // 4 + 1))

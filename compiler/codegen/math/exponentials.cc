@@ -35,6 +35,18 @@ Pair Expm1OfReduced(Pair r) {
   return {leading.high, Fma(r.high * r.high * r.high, Polynomial(fits::kExpm1, r.high), lost)};
 }
 
+// 2^n exp(r) - 1. It is computed at half its size, so that only the last step may overflow.
+Real ScaledExpm1(Whole n, Pair r) {
+  const Pair grown = Expm1OfReduced(r);
+  const Real scale = PowerOfTwo(n.integer + -1);
+  const Pair sum = OrderedSum(ExactSum(scale, -0.5), Pair{scale * grown.high});
+  return (sum.high + Fma(scale, grown.low, sum.low)) * 2;
+}
+
+Pair Ln2(Real like) {
+  return ConstantPair(like, std::numbers::ln2, kLn2High - std::numbers::ln2 + kLn2Low);
+}
+
 // (exp(x) + sign exp(-x)) / 4 times `two`, which is 2 or -2, for x >= 0. With t = sign 4^-n, the
 // sum is 2^n ((1 + t) cosh(r) + (1 - t) sinh(r)).
 Real SumOfExponentials(Real x, double sign, Real two) {
@@ -68,6 +80,18 @@ Exponential ExpInPairs(Pair x) {
   return {n.integer, OrderedSum(Pair{1}, Expm1OfReduced(Reduce(x, n)))};
 }
 
+Real ExpOfTidy(Pair x) {
+  constexpr double kOutOfRange = 711;
+  const auto [exponent, mantissa] = ExpInPairs(
+      {Clamp(x.high, -kOutOfRange, kOutOfRange), Select(Abs(x.high) < kOutOfRange, x.low, 0)});
+  return Scale(mantissa.Rounded(), exponent);
+}
+
+Real ExpOfWide(Pair x) {
+  const Pair sum = Tidied(x);
+  return ExpOfTidy({Select(Abs(x.high) < kInfinity, sum.high, x.high), sum.low});
+}
+
 Real Exp(Real x) {
   x = Clamp(x, -Overflow(x), Overflow(x));
   const Whole n = RoundProduct(x, log2e);
@@ -78,20 +102,25 @@ Real Exp2(Real x) {
   x = Clamp(x, -x.exponent_bias() - 1, x.exponent_bias() + 1);
   const Whole n = RoundProduct(x, 1);
   const Real r = x - n.real;
-  const Pair ln2 = ConstantPair(x, std::numbers::ln2, kLn2High - std::numbers::ln2 + kLn2Low);
+  const Pair ln2 = Ln2(x);
   const Pair leading = FmaAsPair(r, ln2.high, 1);
   const Real rest = Fma(r, Fma(r, Polynomial(fits::kExp2, r), ln2.low), leading.low);
   return Scale(leading.high + rest, n.integer);
 }
 
-// It is computed at half its size, so that only the last step may overflow.
 Real Expm1(Real x) {
   const Real clamped = Clamp(x, -kSaturation, Overflow(x) - 0.5);
   const Whole n = RoundProduct(clamped, log2e);
-  const Pair grown = Expm1OfReduced(Reduce(Pair{clamped}, n));
-  const Real scale = PowerOfTwo(n.integer + -1);
-  const Pair sum = OrderedSum(ExactSum(scale, -0.5), Pair{scale * grown.high});
-  return Select(IsTiny(x), x, (sum.high + Fma(scale, grown.low, sum.low)) * 2);
+  return Select(IsTiny(x), x, ScaledExpm1(n, Reduce(Pair{clamped}, n)));
+}
+
+Real Exp2m1(Real x) {
+  const Real result = WithTinyScaled(x, [](Real scaled) {
+    const Real clamped = Clamp(scaled, -kSaturation * log2e, scaled.exponent_bias() + 1);
+    const Whole n = RoundProduct(clamped, 1);
+    return ScaledExpm1(n, Pair{clamped - n.real} * Ln2(scaled));
+  });
+  return CopySign(result, x);
 }
 
 // 2^n / (2^n + exp(r)), where -x = r - n log(2). The divisor is rounded once.

@@ -71,6 +71,24 @@ inline constexpr Fit kFineLog = {
                       0x1.11229a8b721dfp-3, 0x1.ddf16940367b7p-4, 0x1.ecf321e91b7e6p-4},
             .lows = {0x0p+0, 0x1.59cd05beb4d1dp-55, -0x1.012908b7734bfp-57}}};
 
+// sin(pi r) / r, in r^2
+inline constexpr Fit kSinPi = {
+    .f32 = {.terms = {0x1.921fb6p+1, -0x1.4abbcep+2, 0x1.466bbap+1, -0x1.32ca2cp-1, 0x1.4ba6c6p-4},
+            .lows = {-0x1.778a18p-24, -0x1.592b98p-24}},
+    .f64 = {.terms = {0x1.921fb54442d18p+1, -0x1.4abbce625be53p+2, 0x1.466bc6775aad9p+1,
+                      -0x1.32d2cce62ac0cp-1, 0x1.50783485cb231p-4, -0x1.e3074b4ffba08p-8,
+                      0x1.e8eed1ad3765ep-12, -0x1.6c5bc0f47c3ep-16},
+            .lows = {0x1.1a5ee67686477p-53, 0x1.131918cff04f9p-52}}};
+
+// cos(pi r), in r^2
+inline constexpr Fit kCosPi = {
+    .f32 = {.terms = {0x1p+0, -0x1.3bd3ccp+2, 0x1.03c1dep+2, -0x1.55c632p+0, 0x1.d9f004p-3},
+            .lows = {0x0p+0, -0x1.eaa4eep-24}},
+    .f64 = {.terms = {0x1p+0, -0x1.3bd3cc9be45dep+2, 0x1.03c1f081b5aaep+2, -0x1.55d3c7e3c929fp+0,
+                      0x1.e1f506836e44dp-3, -0x1.a6d1ec8489506p-6, 0x1.f9cc462b11961p-10,
+                      -0x1.b2657abb2e916p-14},
+            .lows = {0x0p+0, -0x1.2f877574f0a15p-52}}};
+
 // The numerator of (atan(t) - t) / t^3, in t^2
 inline constexpr Fit kAtanAbove = {
     .f32 = {.terms = {-0x1.55555p-2, -0x1.270e22p-2, -0x1.568886p-5}},

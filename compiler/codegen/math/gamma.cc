@@ -53,8 +53,17 @@ struct InPairs {
   static Real Rounded(Pair x) { return x.Rounded(); }
   static Pair Tidied(Pair x) { return Normalized(x); }
   static Pair Log(Pair x) { return LogInPairs(x, fits::kFineLog); }
-  static Pair SinPi(Pair x) { return math::SinPi(x); }
+  static Pair SinPi(Pair x) { return WideSinPi(x); }
 };
+
+// lgamma(x) from 2.5 on, given log(x).
+template <typename In, typename N = typename In::Number>
+N Stirling(Real x, N log) {
+  const N inverse = N{1} / N{x};
+  const N rest = inverse * Polynomial(In::kLgammaFar, inverse * inverse) +
+                 In::Constant(kStirlingHigh, kStirlingLow);
+  return (N{x} - N{0.5}) * (log - N{1}) + rest;
+}
 
 // Below 2.5, lgamma(x + 1) = lgamma(x) + log(x) leads to the neighbourhood of 2.
 template <typename In, typename N = typename In::Number>
@@ -66,11 +75,7 @@ N LgammaOfPositive(Real x) {
 
   const N t{x - Select(lowest, 0, Select(around_two, 2, 1))};
   const N near = t * Polynomial(In::kLgammaNear, t) - log;
-
-  const N inverse = N{1} / N{x};
-  const N rest = inverse * Polynomial(In::kLgammaFar, inverse * inverse) +
-                 In::Constant(kStirlingHigh, kStirlingLow);
-  return Select(far, (N{x} - N{0.5}) * (log - N{1}) + rest, near);
+  return Select(far, Stirling<In>(x, log), near);
 }
 
 // Below 3, digamma(x + 1) = digamma(x) + 1 / x leads to the neighbourhood of the root.
@@ -127,6 +132,20 @@ Real DigammaIn(Real x) {
 }
 
 }  // namespace
+
+Pair LgammaOfNext(Real x) {
+  const Mask far = x >= 2.5;
+  const Mask lowest = x < 0.5;
+  const Pair log = WideLog(Select(lowest, OrderedSum(1, x), Pair{Select(x < 1.5, 1, x)}));
+  const Pair t{x - Select(lowest, 0, Select(x < 1.5, 1, 2))};
+  const Pair near = t * Polynomial(fits::kLgammaNear, t) + Select(lowest, -log, log);
+  return Select(far, Stirling<InPairs>(x, log) + log, near);
+}
+
+Pair DigammaOfNext(Real x) {
+  const Pair next = ExactSum(x, 1);
+  return DigammaOfPositive<InPairs>(next.high) + Pair{next.low / (x + 0.5)};
+}
 
 Real Lgamma(Real x) {
   return x.is_f32() ? ToF32(CallShared("widened_lgamma", LgammaIn<Widened>, ToF64(x)))

@@ -1,6 +1,9 @@
 // Logarithms and inverse hyperbolic functions. With s = f / (2 + f), log(1 + f) = 2 atanh(s).
 
+#include <limits>
 #include <numbers>
+#include <tuple>
+#include <utility>
 
 #include "compiler/codegen/math/cores.h"
 #include "compiler/codegen/math/fits.h"
@@ -19,6 +22,23 @@ Pair LogOfFraction(Real f, const Fit& fit) {
   const Real quotient = f * inverse;
   const Pair s = {quotient, Residual(Pair{f}, divisor, quotient) * inverse};
   return s * Polynomial(fit, s * s);
+}
+
+// log2(x) + rest log2(e), for a tiny `rest`.
+Real BinaryLog(Split x, Real rest) {
+  const Pair log2e = ConstantPair(x.fraction, std::numbers::log2e, kLog2eLow);
+  Pair log = LogOfFraction(x.fraction, fits::kLogInPairs);
+  log.low = log.low + rest;
+  return OrderedSum(Pair{x.exponent}, log * log2e).Rounded();
+}
+
+// The parts of 1 + x, and what their logarithm lacks.
+std::pair<Split, Real> SplitNext(Real x) {
+  const Real sum = x + 1;
+  const Mask near = Abs(x) < 0.25;  // Then x itself is the fraction.
+  Split split = SplitExponent(sum);
+  split.fraction = Select(near, x, split.fraction);
+  return {split, Select(near, 0, (x - (sum - 1)) / sum)};
 }
 
 // log(x + sqrt(x^2 + addend)), where `square` is x^2 + addend.
@@ -50,6 +70,10 @@ Pair LogInPairs(Pair x, const Fit& fit) {
   return Normalized(OrderedSum(whole, LogOfFraction(f, fit)));
 }
 
+Pair WideLog(Pair x) {
+  return LogInPairs({AtLeast(x.high, std::numeric_limits<double>::min()), x.low}, fits::kFineLog);
+}
+
 Real WidenedLog2(Real n, Real f) {
   const Real s = f / (f + 2);
   return Fma(s, Polynomial(fits::kWidenedLog2, s * s), n);
@@ -61,20 +85,17 @@ Real WithLogEdges(Real x, Real log) {
 
 Real Log(Real x) { return WithLogEdges(x, QuickLog(SplitExponent(x)).Rounded()); }
 
-Real Log2(Real x) {
-  const auto [n, f] = SplitExponent(x);
-  const Pair log2e = ConstantPair(x, std::numbers::log2e, kLog2eLow);
-  const Pair log = OrderedSum(Pair{n}, LogOfFraction(f, fits::kLogInPairs) * log2e);
-  return WithLogEdges(x, log.Rounded());
-}
+Real Log2(Real x) { return WithLogEdges(x, BinaryLog(SplitExponent(x), 0)); }
 
 Real Log1p(Real x) {
-  const Real sum = x + 1;
-  const Mask near = Abs(x) < 0.25;  // Then x itself is the fraction.
-  Split split = SplitExponent(sum);
-  split.fraction = Select(near, x, split.fraction);
-  const Real lost = Select(near, 0, (x - (sum - 1)) / sum);
-  return WithLogEdges(sum, CopySign(QuickLog(split, lost).Rounded(), x));
+  const auto [split, lost] = SplitNext(x);
+  return WithLogEdges(x + 1, CopySign(QuickLog(split, lost).Rounded(), x));
+}
+
+Real Log2p1(Real x) {
+  const Real log =
+      WithTinyScaled(x, [](Real scaled) { return std::apply(BinaryLog, SplitNext(scaled)); });
+  return WithLogEdges(x + 1, CopySign(log, x));
 }
 
 Real Asinh(Real x) {

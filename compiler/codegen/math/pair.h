@@ -45,6 +45,12 @@ inline Pair FmaAsPair(Real x, Real y, Real z) {
 // The same number, with a tiny `low`.
 inline Pair Normalized(Pair x) { return OrderedSum(x.high, x.low); }
 
+// The same, even if `high` has cancelled to less than `low`.
+inline Pair Tidied(Pair x) { return ExactSum(x.high, x.low); }
+
+inline Pair Widen(Real x) { return {x}; }
+inline Real Rounded(Pair x) { return x.Rounded(); }
+
 inline Pair operator-(Pair x) { return {-x.high, -x.low}; }
 
 inline Pair operator+(Pair x, Pair y) {

@@ -20,7 +20,7 @@ constexpr double kLargestReducedAngle = 0x1p36;
 
 // x, negated where bit `bit` of `count` is set.
 Real NegatedByBit(Real x, Bits count, int bit) {
-  return FromBits(BitsOf(x) ^ ((count >> bit) << 63));
+  return FromBits(BitsOf(x) ^ ((count >> bit) << (x.is_f32() ? 31 : 63)));
 }
 
 // sin(x + quarter_turns * pi / 2) for an f32 that has been widened, to 35 bits. One polynomial
@@ -65,6 +65,40 @@ Real Tangent(Angle x) {
                       0);
 }
 
+// x as quadrant / 2 + rest, exactly.
+struct HalfTurns {
+  Bits quadrant;
+  Mask odd;
+  Real rest;
+  Pair square;  // Of the rest.
+};
+
+HalfTurns ReduceHalfTurns(Real x) {
+  const Real within_turn = Fma(Round(x * 0.5), -2, x);
+  const Whole n = RoundProduct(within_turn, 2);
+  const Real rest = Fma(n.real, -0.5, within_turn);
+  return {n.integer, IsNegative(n.integer << (x.is_f32() ? 31 : 63)), rest,
+          ExactProduct(rest, rest)};
+}
+
+// sin(pi x + quarter_turns * pi / 2). Its zeros are positive.
+Real SineOfHalfTurns(Real x, int quarter_turns) {
+  const HalfTurns turns = ReduceHalfTurns(x);
+  const Mask odd = quarter_turns == 0 ? turns.odd : !turns.odd;
+  const Real factor = NegatedByBit(Select(odd, 1, turns.rest), turns.quadrant + quarter_turns, 1);
+  const Pair series = Polynomial(odd, fits::kCosPi, fits::kSinPi, turns.square);
+  return ExactFma(factor, series.high, Fma(factor, series.low, x.Like(0)));
+}
+
+Real TangentOfHalfTurns(Real x) {
+  const auto [quadrant, odd, rest, square] = ReduceHalfTurns(x);
+  const Pair sine = Pair{rest} * Polynomial(fits::kSinPi, square);
+  const Pair cosine = Polynomial(fits::kCosPi, square);
+  const Real ratio = (Select(odd, cosine, sine) / Normalized(Select(odd, sine, cosine))).Rounded();
+  return Select(Equal(rest, 0), NegatedByBit(Select(odd, kInfinity, 0), quadrant, 1),
+                NegatedByBit(ratio, quadrant, 0));
+}
+
 // `result` is the function `name` of x, if that is not too large.
 Real WithLargeAngles(std::string_view name, Real x, Real result) {
   return WithRareLanes(result, Abs(x) > kLargestReducedAngle, [&] {
@@ -75,7 +109,7 @@ Real WithLargeAngles(std::string_view name, Real x, Real result) {
 
 }  // namespace
 
-Pair SinPi(Pair x) {
+Pair WideSinPi(Pair x) {
   const Whole n = RoundProduct(x.high, 2);
   return Sine({n.integer, Pair{pi, kPiLow} * Pair{Fma(n.real, -0.5, x.high), x.low}}, 0);
 }
@@ -95,6 +129,15 @@ Real Tan(Real x) {
   const Real wide = ToF64(x);
   return WithLargeAngles("tan", x, ToF32(WidenedSine(wide, 0) / WidenedSine(wide, 1)));
 }
+
+Real SinPi(Real x) {
+  return WithTinyScaled(Abs(x), [](Real size) { return SineOfHalfTurns(size, 0); }) *
+         CopySign(1, x);
+}
+
+Real CosPi(Real x) { return SineOfHalfTurns(Abs(x), 1); }
+
+Real TanPi(Real x) { return WithTinyScaled(Abs(x), TangentOfHalfTurns) * CopySign(1, x); }
 
 // Exact. The rounded quotient is at most one too large.
 Real Remainder(Real x, Real y) {

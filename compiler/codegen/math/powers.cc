@@ -20,14 +20,9 @@ Real PowerInF64(Real size, Real y) {
 }
 
 Real PowerInPairs(Real size, Real y) {
-  constexpr double kOutOfRange = 711;
   Pair log = LogInPairs(Pair{size}, fits::kFineLog);
   log.high = WithLogEdges(size, log.high);
-  const Pair product = log * Pair{y};
-  const auto [exponent, mantissa] =
-      ExpInPairs({Clamp(product.high, -kOutOfRange, kOutOfRange),
-                  Select(Abs(product.high) < kOutOfRange, product.low, 0)});
-  return Scale(mantissa.Rounded(), exponent);
+  return ExpOfTidy(log * Pair{y});
 }
 
 Mask IsWhole(Real x) { return Equal(Floor(x), x); }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -100,12 +101,19 @@ Mask IsNegative(Bits x);
 // `usual`, but `rare()` in the lanes of `where`. That code runs only if there is such a lane.
 Real WithRareLanes(Real usual, Mask where, absl::FunctionRef<Real()> rare);
 
+// Calls `step(n)` for n = 1, 2 and so on. It changes the values of `state`, and returns the lanes
+// that need another step. The others keep their state, as do those that were never `going`.
+void Repeat(Mask going, std::span<Real* const> state, absl::FunctionRef<Mask(Real)> step);
+
 // Calls the scalar function `name` of the C library, or its f32 twin, on each lane.
 Real CallOnEachLane(std::string_view name, const std::vector<Real>& arguments);
 
 // `function(x)`, from code that a module holds once for each type, whatever the number of lanes.
 // It is for functions so long that a call costs little, and compiling each use would cost much.
 Real CallShared(std::string_view name, Real (*function)(Real), Real x);
+// The same for several arguments, which have one type.
+using Reals = std::span<const Real>;
+Real CallShared(std::string_view name, absl::FunctionRef<Real(Reals)> function, Reals arguments);
 
 // A whole number, as a float and as an integer.
 struct Whole {

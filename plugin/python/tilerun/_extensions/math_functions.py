@@ -1,4 +1,4 @@
-"""Lowers the math functions that would reach us spelled out in arithmetic, most to single ops.
+"""Lowers the math functions that would reach us spelled out in arithmetic, to single ops.
 
 The others are ops of StableHLO, or composites that keep their names.
 """
@@ -10,72 +10,60 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.interpreters import mlir
-from jaxlib.mlir import ir
 from jaxlib.mlir.dialects.stablehlo import ResultAccuracyAttr
 
 from tilerun._jax_internals import lowerings
 
-# The importer finds each op by its name. In an export, JAX spells out exp2 and log2 too.
-_NAMES = "atan bessel_i0e bessel_i1e digamma erf_inv erfc exp2 lgamma log2 logistic"
-# The ops of the primitives that are spelled out only for complex numbers.
-_COMPLEX_OPS = {
-    "abs": "abs",
+# The importer finds each op by its name, which is the primitive's unless _OPS has another. In an
+# export, JAX spells out exp2 and log2 too.
+_FOR_REAL = """
+    acospi asinpi atan2pi atanpi bessel_i0e bessel_i1e cospi digamma erf_inv erfc exp2m1 igamma
+    igamma_grad_a igammac lgamma log2p1 polygamma regularized_incomplete_beta sinpi tanpi zeta
+"""
+_FOR_COMPLEX = "abs cos exp log log1p sin sqrt"
+_FOR_BOTH = "atan exp2 log2 logistic"
+_OPS = {
     "cos": "cosine",
     "exp": "exponential",
-    "log": "log",
     "log1p": "log_plus_one",
+    "regularized_incomplete_beta": "betainc",
     "sin": "sine",
-    "sqrt": "sqrt",
 }
 
 
 def install(platform: str) -> None:
-    for name in [*_NAMES.split(), *_COMPLEX_OPS]:
-        if (primitive := getattr(lax, f"{name}_p", None)) is None:  # JAX 0.10 has no log2.
-            continue
-        target = f"tilerun.elementwise.{_COMPLEX_OPS.get(name, name)}"
-        lowerings.allow_export(target)
-        mlir.register_lowering(primitive, functools.partial(_lower, primitive, target), platform)
-    for name in ("sinpi", "cospi", "tanpi"):
-        if primitive := getattr(lax, f"{name}_p", None):
-            mlir.register_lowering(primitive, functools.partial(_lower_fused, primitive), platform)
+    kinds = {_FOR_REAL: jnp.floating, _FOR_COMPLEX: jnp.complexfloating, _FOR_BOTH: jnp.inexact}
+    for names, kind in kinds.items():
+        for name in names.split():
+            if (primitive := getattr(lax, f"{name}_p", None)) is None:  # JAX 0.10 lacks some.
+                continue
+            target = f"tilerun.elementwise.{_OPS.get(name, name)}"
+            lowerings.allow_export(target)
+            rule = functools.partial(_lower, primitive, kind, target)
+            mlir.register_lowering(primitive, rule, platform)
 
 
-def _lower(primitive: Any, target: str, context: Any, operand: Any, **params: Any) -> Any:
-    is_complex = jnp.issubdtype(context.avals_in[0].dtype, jnp.complexfloating)
-    if primitive.name in _COMPLEX_OPS and not is_complex:
-        return lowerings.common_lowering(primitive)(context, operand, **params)
+def _lower(primitive: Any, kind: Any, target: str, ctx: Any, *operands: Any, **params: Any) -> Any:
+    if not jnp.issubdtype(ctx.avals_in[0].dtype, kind):
+        return lowerings.common_lowering(primitive)(ctx, *operands, **params)
+    if any(aval.shape != ctx.avals_out[0].shape for aval in ctx.avals_in):
+        like_result = [ctx.avals_out[0]] * len(operands)
+        broadcast = mlir.lower_fun(functools.partial(_broadcast, ctx.avals_out[0]))
+        operands = broadcast(ctx.replace(avals_out=like_result), *operands)
+        ctx = ctx.replace(avals_in=like_result)
     accuracy = params.get("accuracy")
     attributes = {} if accuracy is None else {"result_accuracy": _accuracy_attribute(accuracy)}
-    lower = jax.ffi.ffi_lowering(target, api_version=2, extra_attributes=attributes)
-    return lower(context, operand)
+    return jax.ffi.ffi_lowering(target, api_version=2, extra_attributes=attributes)(ctx, *operands)
+
+
+def _broadcast(like: Any, *arrays: Any) -> list[Any]:
+    return [
+        lax.broadcast_in_dim(x, like.shape, range(x.ndim), out_sharding=like.sharding)
+        for x in arrays
+    ]
 
 
 def _accuracy_attribute(accuracy: Any) -> Any:
     if isinstance(accuracy, lax.Tolerance):
         return ResultAccuracyAttr.get(accuracy.atol, accuracy.rtol, accuracy.ulps, "TOLERANCE")
     return ResultAccuracyAttr.get(0.0, 0.0, 0, accuracy.name)
-
-
-def _lower_fused(primitive: Any, context: Any, operand: Any) -> Any:
-    """JAX's formula ends in ``pi * r + r * rest``, and counts on a compiler to fuse the first term.
-
-    Ours fuses nothing where two products meet, so that equal ones cancel. This asks for it.
-    """
-    block = ir.InsertionPoint.current.block
-    first = len(block.operations)
-    results = lowerings.common_lowering(primitive)(context, operand)
-    if context.is_forward_compat():  # An old reader has no fma.
-        return results
-    ops: list[Any] = list(block.operations)
-    for op in ops[first:]:
-        if op.name == "stablehlo.add" and all(map(_is_product, op.operands)):
-            terms = [*op.lhs.owner.operands, op.rhs]
-            before = ir.InsertionPoint(op)
-            fused = ir.Operation.create("stablehlo.fma", [op.result.type], terms, ip=before)
-            op.result.replace_all_uses_with(fused.result)
-    return results
-
-
-def _is_product(value: Any) -> bool:
-    return isinstance(value, ir.OpResult) and value.owner.name == "stablehlo.multiply"

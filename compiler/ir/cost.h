@@ -2,11 +2,11 @@
 
 #include "compiler/ir/ir.h"
 
-namespace tilerun::plan {
+namespace tilerun::ir {
 
 inline constexpr double kFlopsPerTranscendental = 16;
 
-inline double Elements(const ir::Value* value) {
+inline double Elements(const Value* value) {
   return static_cast<double>(value->shape.element_count());
 }
 
@@ -21,7 +21,7 @@ struct Cost {
   void Add(const Cost& other, double times = 1);
 };
 
-Cost CostOf(const ir::Op& op);
-Cost CostOf(const ir::Block& block);
+Cost CostOf(const Op& op);
+Cost CostOf(const Block& block);
 
-}  // namespace tilerun::plan
+}  // namespace tilerun::ir

@@ -1,26 +1,22 @@
-#include "compiler/plan/cost.h"
+#include "compiler/ir/cost.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dot.h"
-#include "compiler/ir/transcendentals.h"
 
-namespace tilerun::plan {
+namespace tilerun::ir {
 namespace {
-
-using ir::Attr;
-using ir::Op;
-using ir::Opcode;
-using ir::Value;
 
 double Bytes(const Value* value) { return static_cast<double>(value->shape.byte_size()); }
 double Volume(const Dims& dims) { return static_cast<double>(Product(dims)); }
 
 // The ones that XLA counts as such.
 bool IsTranscendental(Opcode opcode) {
-  return ir::TranscendentalsIn(opcode) > 0 || opcode == Opcode::kRsqrt || opcode == Opcode::kSqrt;
+  if (!IsElementwise(opcode)) return false;
+  const ElementCost::Class cost = ElementwiseFactsOf(opcode).cost.cost_class;
+  return cost == ElementCost::Class::kMath || cost == ElementCost::Class::kRoot;
 }
 
 // What the op reads and writes of one operand or result, which may be less than all of it.
@@ -44,7 +40,7 @@ double BytesTouched(const Op& op, const Value* value) {
 }
 
 // Only what crosses the edge of a fusion touches memory.
-double FusionBytes(const ir::Block& region) {
+double FusionBytes(const Block& region) {
   std::vector<double> read(region.arguments.size());
   double bytes = 0;
   for (const auto& op : region.ops) {
@@ -60,17 +56,23 @@ double FusionBytes(const ir::Block& region) {
   return bytes;
 }
 
+bool DoesArithmetic(OpKind kind) {
+  using enum OpKind;
+  return kind == kFold || kind == kProduct || kind == kMatrixRoutine || kind == kTransform ||
+         kind == kOrdering;
+}
+
 // How often the op applies its first region, or if it has none, how many flops it does.
 double Applications(const Op& op) {
   if (op.opcode == Opcode::kFma) return 2 * Elements(op.result());
-  if (ir::IsElementwise(op.opcode)) return Elements(op.result());
+  if (IsElementwise(op.opcode)) return Elements(op.result());
   if (op.operands.empty()) return 0;
   const Dims& dims = op.operand_shape(0).dims;
   const double input = Elements(op.operands[0]);
   const auto log2 = [](double n) { return std::ceil(std::log2(std::max(n, 1.0))); };
   switch (op.opcode) {
     case Opcode::kDotGeneral:
-      return 2 * Elements(op.result()) * static_cast<double>(ir::SizesOf(op).inner);
+      return 2 * Elements(op.result()) * static_cast<double>(SizesOf(op).inner);
     case Opcode::kConvolution: {
       const int64_t features = op.shape().dims[op.Int(Attr::kOutputFeatureDimension)];
       return 2 * Elements(op.result()) * Elements(op.operands[1]) /
@@ -101,14 +103,15 @@ double Applications(const Op& op) {
     case Opcode::kTriangularSolve:
       return Elements(op.result()) * static_cast<double>(dims.back());
     default:
+      TILERUN_CHECK(!DoesArithmetic(KindOf(op.opcode)));
       return 0;
   }
 }
 
 Cost LoopCost(const Op& op) {
-  const std::optional<int64_t> trips = ir::TripCount(op);
+  const std::optional<int64_t> trips = TripCount(op);
   Cost cost = {.has_unbounded_loop = !trips};
-  for (const ir::Block& region : op.regions) {
+  for (const Block& region : op.regions) {
     cost.Add(CostOf(region), static_cast<double>(trips.value_or(1)));
   }
   return cost;
@@ -116,7 +119,7 @@ Cost LoopCost(const Op& op) {
 
 Cost CaseCost(const Op& op) {
   Cost cost;
-  for (const ir::Block& region : op.regions) {
+  for (const Block& region : op.regions) {
     const Cost branch = CostOf(region);
     cost = {std::max(cost.flops, branch.flops),
             std::max(cost.transcendentals, branch.transcendentals),
@@ -155,10 +158,10 @@ Cost CostOf(const Op& op) {
   return cost;
 }
 
-Cost CostOf(const ir::Block& block) {
+Cost CostOf(const Block& block) {
   Cost cost;
   for (const auto& op : block.ops) cost.Add(CostOf(*op));
   return cost;
 }
 
-}  // namespace tilerun::plan
+}  // namespace tilerun::ir

@@ -1,0 +1,1 @@
+tilerun_library(special SOURCES scalars.cc DEPS Boost::headers)
