@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "base/log.h"
 #include "compiler/codegen/backend.h"
+#include "compiler/dumper.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
@@ -45,15 +46,20 @@ absl::Status CheckSize(const ir::Module& module) {
 struct Planned {
   ir::Block main;
   plan::Plan plan;
+  Dumper dumper;
 };
 
 absl::StatusOr<Planned> OptimizeAndPlan(ir::Block main, const ir::Module& module,
                                         const config::Options& options) {
-  TILERUN_RETURN_IF_ERROR(Optimize(main, module.name, options));
+  Dumper dumper(options.dump_directory(), module.name);
+  const auto dump = [&](std::string_view stage, const ir::Block& block) {
+    return dumper.Write(stage, block);
+  };
+  TILERUN_RETURN_IF_ERROR(Optimize(main, options, dump));
   ir::NumberOps(main);
   plan::Plan plan =
       plan::MakePlan(main, module.donations, options.engine(), codegen::HostVectorUnit());
-  return Planned{std::move(main), std::move(plan)};
+  return Planned{std::move(main), std::move(plan), std::move(dumper)};
 }
 
 // The passes that save memory cannot foresee what fusion saves, so they must beat a plan without
@@ -114,7 +120,8 @@ absl::StatusOr<CompiledProgram> CompileOrThrow(ir::Module& module, config::Optio
   ir::Block modelled;
   proto::TilePlan tile_plan;
   if (chip != nullptr) {
-    TILERUN_ASSIGN_OR_RETURN(modelled, CopyForPlanning(module.main, options));
+    modelled = ir::CloneBlock(module.main);
+    TILERUN_RETURN_IF_ERROR(OptimizeForPlanning(modelled, options));
     TILERUN_ASSIGN_OR_RETURN(
         tile_plan, tiles::PlanTiles(modelled, module, compiled.locations, *chip, options));
     if (numerics::IsAskedFor(options.sim())) {
@@ -131,7 +138,8 @@ absl::StatusOr<CompiledProgram> CompileOrThrow(ir::Module& module, config::Optio
   const Clock::time_point code_began = Clock::now();
 
   proto::Program& program = compiled.program;
-  TILERUN_ASSIGN_OR_RETURN(program, WriteProgram(module, planned.plan, options.fast_math()));
+  TILERUN_ASSIGN_OR_RETURN(program,
+                           WriteProgram(module, planned.plan, options.fast_math(), planned.dumper));
   // Like the tile plan, this is on tilesim's clock, and so must not depend on the engine.
   program.set_is_host_work(!program.cost().has_side_effect() &&
                            plan::IsHostWork(chip != nullptr ? modelled : module.main,

@@ -25,12 +25,17 @@ Dumper::Dumper(const std::string& directory, std::string name) : name_(std::move
 }
 
 absl::Status Dumper::Write(std::string_view stage, const ir::Block& main) {
-  if (folder_.empty()) return absl::OkStatus();
+  if (!is_on()) return absl::OkStatus();
+  return WriteText(std::string(stage) + ".mlir", ir::Print(main, name_));
+}
+
+absl::Status Dumper::WriteText(std::string_view stage_and_suffix, std::string_view text) {
+  if (!is_on()) return absl::OkStatus();
   const std::filesystem::path path =
-      folder_ / absl::StrFormat("%02d-%s.mlir", stage_count_++, stage);
+      folder_ / absl::StrFormat("%02d-%s", stage_count_++, stage_and_suffix);
   std::error_code error;
   std::filesystem::create_directories(folder_, error);
-  if (!error && !(std::ofstream(path) << ir::Print(main, name_) << std::flush)) {
+  if (!error && !(std::ofstream(path) << text << std::flush)) {
     error = {errno, std::generic_category()};
   }
   if (!error) return absl::OkStatus();

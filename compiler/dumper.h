@@ -9,14 +9,16 @@
 
 namespace tilerun::compiler {
 
-// Writes the stages of one run of the passes as DIRECTORY/PID-SERIAL-MODULE/NN-STAGE.mlir.
+// Writes the stages of one compile as DIRECTORY/PID-SERIAL-MODULE/NN-STAGE.SUFFIX.
 class Dumper {
  public:
-  // Without a `directory`, or with an empty one, it writes nothing.
-  Dumper() = default;
+  // With an empty `directory`, it writes nothing.
   Dumper(const std::string& directory, std::string name);
 
+  bool is_on() const { return !folder_.empty(); }
+
   absl::Status Write(std::string_view stage, const ir::Block& main);
+  absl::Status WriteText(std::string_view stage_and_suffix, std::string_view text);
 
  private:
   std::string name_;

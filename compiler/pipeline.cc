@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_format.h"
 #include "compiler/codegen/backend.h"
-#include "compiler/dumper.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/passes.h"
@@ -113,8 +112,8 @@ bool Applies(When when, const config::Options& options, const ir::Block& main) {
 }
 
 absl::Status RunPasses(std::span<const Pass> passes, ir::Block& main,
-                       const config::Options& options, Dumper dumper) {
-  TILERUN_RETURN_IF_ERROR(dumper.Write("import", main));
+                       const config::Options& options, Observer observe) {
+  TILERUN_RETURN_IF_ERROR(observe("import", main));
   for (const Pass& pass : passes) {
     if (!Applies(pass.when, options, main)) continue;
     if (const auto* run = std::get_if<PlainPass>(&pass.run)) {
@@ -128,21 +127,27 @@ absl::Status RunPasses(std::span<const Pass> passes, ir::Block& main,
     if (absl::IsResourceExhausted(status)) return status;
     if (!status.ok())
       TILERUN_UNREACHABLE(absl::StrFormat("after %s, %s", pass.name, status.message()));
-    TILERUN_RETURN_IF_ERROR(dumper.Write(pass.name, main));
+    TILERUN_RETURN_IF_ERROR(observe(pass.name, main));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status Optimize(ir::Block& main, const std::string& name, const config::Options& options) {
-  return RunPasses(kPasses, main, options, Dumper(options.dump_directory(), name));
+absl::Status Optimize(ir::Block& main, const config::Options& options, Observer observe) {
+  return RunPasses(kPasses, main, options, observe);
 }
 
-absl::StatusOr<ir::Block> CopyForPlanning(const ir::Block& main, const config::Options& options) {
-  ir::Block copy = ir::CloneBlock(main);
-  TILERUN_RETURN_IF_ERROR(RunPasses(kPlanningPasses, copy, options, Dumper()));
-  return copy;
+absl::Status OptimizeForPlanning(ir::Block& main, const config::Options& options,
+                                 Observer observe) {
+  return RunPasses(kPlanningPasses, main, options, observe);
+}
+
+std::vector<std::string_view> PassNames() {
+  std::vector<std::string_view> names;
+  for (const Pass& pass : kPasses) names.push_back(pass.name);
+  for (const Pass& pass : kPlanningPasses) names.push_back(pass.name);
+  return names;
 }
 
 }  // namespace tilerun::compiler

@@ -1,21 +1,32 @@
 // The order of the passes.
 #pragma once
 
-#include <string>
+#include <string_view>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "compiler/ir/ir.h"
 #include "config/options.pb.h"
 
 namespace tilerun::compiler {
 
-// Runs the passes that `options` call for. It fails if a dump cannot be written, or if a pass needs
-// an array past the limit on size. `name` is for the dumps.
-absl::Status Optimize(ir::Block& main, const std::string& name, const config::Options& options);
+// Sees the program first as "import", and then after each pass that runs. Its error stops them.
+using Observer = absl::FunctionRef<absl::Status(std::string_view stage, const ir::Block& main)>;
 
-// A copy that has been through only what any compiler would do. The simulator plans from it, so
-// neither an engine nor tuning for the CPU moves an estimate.
-absl::StatusOr<ir::Block> CopyForPlanning(const ir::Block& main, const config::Options& options);
+inline absl::Status Unobserved(std::string_view, const ir::Block&) { return absl::OkStatus(); }
+
+// Runs the passes that `options` call for. It fails if a pass needs an array past the limit on
+// size.
+absl::Status Optimize(ir::Block& main, const config::Options& options,
+                      Observer observe = Unobserved);
+
+// Does only what any compiler would do. The simulator plans from the result, so neither an engine
+// nor tuning for the CPU moves an estimate.
+absl::Status OptimizeForPlanning(ir::Block& main, const config::Options& options,
+                                 Observer observe = Unobserved);
+
+// Of the passes that either may run, with repeats.
+std::vector<std::string_view> PassNames();
 
 }  // namespace tilerun::compiler

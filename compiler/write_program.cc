@@ -5,8 +5,8 @@
 #include "compiler/codegen/code_generator.h"
 #include "compiler/compiler.h"
 #include "compiler/ir/constants.h"
+#include "compiler/ir/cost.h"
 #include "compiler/ir/serialize.h"
-#include "compiler/plan/cost.h"
 
 namespace tilerun::compiler {
 namespace {
@@ -29,7 +29,7 @@ class ProgramWriter {
         allocations_(plan.buffers.size(), -1),
         generator_(allocations_, fast_math) {}
 
-  absl::StatusOr<proto::Program> Run() {
+  absl::StatusOr<proto::Program> Run(Dumper& dumper) {
     program_.set_version(kProgramVersion);
     program_.set_replica_count(module_.replica_count);
     program_.set_partition_count(module_.partition_count);
@@ -47,12 +47,20 @@ class ProgramWriter {
     WriteSequence(plan_.steps, *program_.mutable_thunks());
     TILERUN_ASSIGN_OR_RETURN(std::vector<std::string> objects, generator_.Compile());
     for (std::string& object : objects) program_.add_objects(std::move(object));
+    if (dumper.is_on() && !objects.empty()) TILERUN_RETURN_IF_ERROR(DumpCode(dumper));
     return std::move(program_);
   }
 
  private:
+  absl::Status DumpCode(Dumper& dumper) const {
+    TILERUN_ASSIGN_OR_RETURN(const auto listings, generator_.List());
+    TILERUN_RETURN_IF_ERROR(dumper.WriteText("loops.txt", listings.loop_nests));
+    TILERUN_RETURN_IF_ERROR(dumper.WriteText("code.ll", listings.llvm_ir));
+    return dumper.WriteText("code.s", listings.assembly);
+  }
+
   void WriteCost() {
-    const plan::Cost cost = plan::CostOf(module_.main);
+    const ir::Cost cost = ir::CostOf(module_.main);
     proto::Cost& out = *program_.mutable_cost();
     out.set_flops(cost.flops);
     out.set_transcendentals(cost.transcendentals);
@@ -172,8 +180,8 @@ class ProgramWriter {
 }  // namespace
 
 absl::StatusOr<proto::Program> WriteProgram(const ir::Module& module, const plan::Plan& plan,
-                                            bool fast_math) {
-  return ProgramWriter(module, plan, fast_math).Run();
+                                            bool fast_math, Dumper& dumper) {
+  return ProgramWriter(module, plan, fast_math).Run(dumper);
 }
 
 }  // namespace tilerun::compiler

@@ -88,7 +88,7 @@ bool HostHasFma() {
 #endif
 }
 
-absl::StatusOr<std::string> CompileModule(llvm::Module& module) {
+absl::StatusOr<std::string> CompileModule(llvm::Module& module, Output output) {
   static auto* const machines = new MachinePool;
   TILERUN_ASSIGN_OR_RETURN(std::unique_ptr<llvm::TargetMachine> machine, machines->Take());
 #if LLVM_VERSION_MAJOR >= 21
@@ -106,7 +106,9 @@ absl::StatusOr<std::string> CompileModule(llvm::Module& module) {
     passes.add(llvm::createSROAPass(/*PreserveCFG=*/true));
     passes.add(llvm::createEarlyCSEPass());
     passes.add(NewWidenVectorsPass());
-    if (machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+    const auto type = output == Output::kAssembly ? llvm::CodeGenFileType::AssemblyFile
+                                                  : llvm::CodeGenFileType::ObjectFile;
+    if (machine->addPassesToEmitFile(passes, stream, nullptr, type)) {
       return absl::InternalError("LLVM cannot write object code for this host");
     }
     passes.run(module);

@@ -1,6 +1,7 @@
 // LLVM's back end, set up for this host's CPU. Any thread may call.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -20,7 +21,8 @@ kernel::VectorUnit HostVectorUnit();
 // Whether fma is an instruction here, and not a call.
 bool HostHasFma();
 
-// Returns a relocatable object file.
-absl::StatusOr<std::string> CompileModule(llvm::Module& module);
+enum class Output : uint8_t { kObjectFile, kAssembly };
+
+absl::StatusOr<std::string> CompileModule(llvm::Module& module, Output output);
 
 }  // namespace tilerun::codegen

@@ -12,6 +12,7 @@
 #include "compiler/codegen/backend.h"
 #include "compiler/codegen/loop_emitter.h"
 #include "compiler/codegen/routine_emitter.h"
+#include "compiler/kernel/printer.h"
 
 namespace tilerun::codegen {
 namespace {
@@ -58,8 +59,10 @@ void EmitFunction(const Function& function, std::span<const int> allocations, bo
   b.CreateRetVoid();
 }
 
+// With `llvm_ir`, the result is assembly.
 absl::StatusOr<std::string> CompileFunctions(const std::vector<const Function*>& functions,
-                                             std::span<const int> allocations, bool fast_math) {
+                                             std::span<const int> allocations, bool fast_math,
+                                             std::string* llvm_ir = nullptr) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("tilerun", context);
@@ -70,7 +73,20 @@ absl::StatusOr<std::string> CompileFunctions(const std::vector<const Function*>&
   std::string problems;
   llvm::raw_string_ostream stream(problems);
   if (llvm::verifyModule(module, &stream)) TILERUN_UNREACHABLE(problems);
-  return CompileModule(module);
+  if (llvm_ir == nullptr) return CompileModule(module, Output::kObjectFile);
+  llvm::raw_string_ostream(*llvm_ir) << module;
+  return CompileModule(module, Output::kAssembly);
+}
+
+// A loop's kernels, in their order. Those that it calls back for have symbols of their own too.
+std::string LoopNestsOf(const Function& function) {
+  if (function.routine != nullptr) return kernel::Print(*function.routine);
+  std::string text;
+  plan::Walk(function.loop->loop, [&](const plan::Step& step) {
+    if (step.routine == nullptr) return;
+    absl::StrAppend(&text, " op ", step.op->id, ":\n", kernel::Print(*step.routine));
+  });
+  return text;
 }
 
 }  // namespace
@@ -123,6 +139,18 @@ absl::StatusOr<std::vector<std::string>> CodeGenerator::Compile() const {
     TILERUN_ASSIGN_OR_RETURN(objects.emplace_back(), std::move(object));
   }
   return objects;
+}
+
+absl::StatusOr<CodeGenerator::Listings> CodeGenerator::List() const {
+  Listings listings;
+  std::vector<const Function*> all;
+  for (const Function& function : functions_) {
+    all.push_back(&function);
+    absl::StrAppend(&listings.loop_nests, function.symbol, ":\n", LoopNestsOf(function), "\n");
+  }
+  TILERUN_ASSIGN_OR_RETURN(listings.assembly,
+                           CompileFunctions(all, allocations_, fast_math_, &listings.llvm_ir));
+  return listings;
 }
 
 }  // namespace tilerun::codegen

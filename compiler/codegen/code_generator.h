@@ -26,6 +26,14 @@ class CodeGenerator {
   // Object files, compiled side by side on the shared pool. With no functions there are none.
   absl::StatusOr<std::vector<std::string>> Compile() const;
 
+  // The same code, to be read. This compiles it once more.
+  struct Listings {
+    std::string loop_nests;
+    std::string llvm_ir;
+    std::string assembly;
+  };
+  absl::StatusOr<Listings> List() const;
+
   struct Function {
     std::string symbol;
     const kernel::Routine* routine = nullptr;

@@ -7,3 +7,5 @@ tilerun_library(ir
           op_rules_collective.cc op_rules_structured.cc opcode.cc printer.cc queries.cc rewrite.cc
           serialize.cc uses.cc verifier.cc wide_combiner.cc
   DEPS tilerun_base tilerun_ir_proto)
+
+tilerun_library(ir_parser SOURCES parser.cc text_attributes.cc text_reader.cc DEPS tilerun_ir)

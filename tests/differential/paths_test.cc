@@ -73,7 +73,7 @@ Paths PathsOf(uint64_t seed, int divisor) {
 
   config::Options options;
   options.set_engine(config::JIT);
-  EXPECT_OK(compiler::Optimize(module.main, module.name, config::WithDefaults(options)));
+  EXPECT_OK(compiler::Optimize(module.main, config::WithDefaults(options)));
   ir::NumberOps(module.main);
   const plan::Plan plan =
       plan::MakePlan(module.main, module.donations, config::JIT, codegen::HostVectorUnit());

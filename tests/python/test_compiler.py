@@ -1,5 +1,8 @@
 """What the compiler promises beyond right values: little memory, and work in place."""
 
+import functools
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,6 +22,20 @@ def tilecpu():
 def temporary_bytes(fn, *args, **jit_options):
     compiled = jax.jit(fn, **jit_options).lower(*args).compile()
     return compiled.memory_analysis().temp_size_in_bytes
+
+
+@pytest.fixture
+def dumps(tmp_path):
+    """Compiles a function, and returns the last text that each stage dumped."""
+
+    def compile_and_read(fn, *args):
+        jax.jit(fn, compiler_options={"dump_directory": str(tmp_path)}).lower(*args).compile()
+        paths = sorted(tmp_path.glob("*/*"))
+        return {
+            path.stem.split("-", 1)[1]: path.read_text() for path in paths if path.suffix != ".s"
+        }
+
+    return compile_and_read
 
 
 def test_elementwise_chains_and_their_reductions_need_no_arrays(tilecpu):
@@ -226,7 +243,7 @@ def test_kernels_on_the_same_rows_may_read_each_other_through_reshapes(device, f
 @pytest.mark.parametrize(
     "spec", ["ik,kj->ij", "ki,kj->ij", "jk,ki->ji", "kj,ik->ji", "bik,kbj->bij"]
 )
-def test_long_and_narrow_products(device, spec):
+def test_long_and_narrow_products(device, dumps, spec):
     sizes = {"b": 2, "i": 70, "j": 3, "k": 1001}
     rng = np.random.default_rng(0)
     operands = [
@@ -235,6 +252,9 @@ def test_long_and_narrow_products(device, spec):
     ]
     result = jax.jit(lambda x, y: jnp.einsum(spec, x, y))(*operands)
     np.testing.assert_array_equal(result, np.einsum(spec, *operands))
+    assert "dot_general" not in re.sub(
+        r"loc\(.*", "", dumps(functools.partial(jnp.einsum, spec), *operands)["fuse"]
+    )
 
 
 def test_slices_of_strided_slices(device):
@@ -260,14 +280,15 @@ def test_a_chain_of_views_too_long_for_one_kernel(device):
     jax.tree.map(np.testing.assert_array_equal, jax.jit(fn)(x), fn(x))
 
 
-def test_a_wide_scatter_with_many_collisions(device):
+def test_a_wide_scatter_with_many_collisions(device, dumps):
     segments = np.arange(4096) * 7 % 61 - 1
     rows = ROWS.reshape(4096, 64)
     expected = np.zeros((59, 64), np.float32)
     inside = (segments >= 0) & (segments < 59)
     np.add.at(expected, segments[inside], rows[inside])
-    result = jax.jit(lambda x, i: jax.ops.segment_sum(x, i, 59))(rows, segments)
-    np.testing.assert_array_equal(result, expected)
+    sums = functools.partial(jax.ops.segment_sum, num_segments=59)
+    np.testing.assert_array_equal(jax.jit(sums)(rows, segments), expected)
+    assert " < 4, in steps" in dumps(sums, rows, segments)["loops"]
 
 
 @pytest.mark.parametrize("rows", [512, 1009, 600])
@@ -309,7 +330,7 @@ def test_large_products_of_narrow_integers_are_exact(device, dtype, length):
 
 @pytest.mark.beside_xla
 @pytest.mark.parametrize("trips", [4, 7])
-def test_stencils_whose_arrays_take_turns(device, trips):
+def test_stencils_whose_arrays_take_turns(device, dumps, trips):
     def leapfrog(_, state):
         u, before = state
         return before.at[1:-1].add(u[2:] - u[:-2]), u
@@ -320,16 +341,18 @@ def test_stencils_whose_arrays_take_turns(device, trips):
 
     expected = jax.jit(fn)(jax.device_put(ROWS, jax.devices("cpu")[0]))
     np.testing.assert_array_equal(jax.jit(fn)(ROWS), expected)
+    assert dumps(fn, ROWS)["alternate-carries"].count(f'trip_count = "{trips // 2}"') == 2
 
 
 @pytest.mark.parametrize("subscripts", ["ik,kj->ij", "ik,jk->ij"])
-def test_a_loop_multiplies_a_few_rows_by_the_same_weights(device, subscripts):
+def test_a_loop_multiplies_a_few_rows_by_the_same_weights(device, dumps, subscripts):
     def fn(weights):
         return lax.map(lambda rows: jnp.einsum(subscripts, rows, weights), ROWS.reshape(64, 8, -1))
 
     weights = ROWS % 3 + np.eye(512, k=5, dtype=np.float32)
     expected = np.einsum(subscripts, ROWS, weights, optimize=True)
     np.testing.assert_array_equal(jax.jit(fn)(weights).reshape(512, 512), expected)
+    assert "tensor<8x512x64xf32>" in dumps(fn, weights)["pack-loop-weights"]
 
 
 @pytest.mark.parametrize("width", [3, 8, 16])
@@ -346,7 +369,7 @@ def test_a_recomputed_value_equals_its_own_maximum(device, width):
 
 
 @pytest.mark.parametrize("size", [2, 3, 8, 9, 10])
-def test_a_loop_that_assembles_tiny_arrays(device, size):
+def test_a_loop_that_assembles_tiny_arrays(device, dumps, size):
     def step(xp, state, matrix):
         turned = xp.stack([state[-1], *(state[i] + i for i in range(size - 1))])
         return (matrix @ turned + xp.concatenate([state[:1], turned[:1]]).max()) % 17
@@ -358,3 +381,4 @@ def test_a_loop_that_assembles_tiny_arrays(device, size):
         expected = step(np, expected, matrix)
     loop = jax.jit(lambda x, m: lax.fori_loop(0, 20, lambda _, x: step(jnp, x, m), x))
     np.testing.assert_array_equal(loop(start, matrix), expected)
+    assert "for i0 < 2, unrolled" in dumps(loop, start, matrix)["loops"]  # And not in two lanes.

@@ -1,0 +1,97 @@
+// The passes on loops and branches.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "compiler/ir/control_flow.h"
+#include "compiler/plan/make_plan.h"
+#include "tests/compiler/stages.h"
+
+namespace tilerun::test {
+namespace {
+
+using enum ir::Opcode;
+
+constexpr char kVector[] = "tensor<8xf32>";
+
+const ir::Block& Body(const ir::Block& main) { return First(main, kWhile).regions[1]; }
+
+TEST(SimplifyControlFlow, ACarryThatNeverChangesIsOnlyRead) {
+  std::string text = Loop(5, kVector, kVector, "%next = stablehlo.add %x, %w : tensor<8xf32>");
+  text.insert(text.find("%loop#1"), "%loop#2, ");
+  const auto [before, after] = ChangeBy("simplify-control-flow", text);
+  EXPECT_EQ(First(before, kWhile).results.size(), 3);
+  EXPECT_EQ(First(after, kWhile).results.size(), 2);
+  EXPECT_EQ(after.results[0], after.argument(1));
+}
+
+TEST(SimplifyControlFlow, AKnownBranchIsInlined) {
+  const auto [before, after] = ChangeBy("simplify-control-flow", R"(
+    func.func @main(%x: tensor<8xf32>) {
+      %second = stablehlo.constant dense<1> : tensor<i32>
+      %0 = "stablehlo.case"(%second) ({
+        stablehlo.return %x
+      }, {
+        %y = stablehlo.tanh %x : tensor<8xf32>
+        stablehlo.return %y
+      }) : tensor<8xf32>
+      func.return %0
+    })");
+  EXPECT_EQ(Count(before, kCase), 1);
+  EXPECT_EQ(after.results[0]->producer->opcode, kTanh);
+}
+
+TEST(HoistInvariants, WorkOnWhatTheLoopOnlyReadsMovesOut) {
+  const auto [before, after] = ChangeBy("hoist-invariants", Loop(5, kVector, kVector, R"(
+      %same = stablehlo.tanh %w : tensor<8xf32>
+      %next = stablehlo.add %x, %same : tensor<8xf32>)"));
+  EXPECT_EQ(Count(Body(before), kTanh), 1);
+  EXPECT_EQ(Count(Body(after), kTanh), 0);
+  EXPECT_EQ(Count(after, kTanh), 1);
+}
+
+TEST(CountTrips, ACounterBetweenConstantsGivesTheTrips) {
+  const auto [before, after] = ChangeBy(
+      "count-trips", Loop(17, kVector, kVector, "%next = stablehlo.add %x, %w : tensor<8xf32>"));
+  EXPECT_EQ(ir::TripCount(First(before, kWhile)), std::nullopt);
+  EXPECT_EQ(ir::TripCount(First(after, kWhile)), 17);
+}
+
+TEST(PackLoopWeights, WeightsAreLaidOutInPanelsBeforeTheLoop) {
+  const auto [before, after] =
+      ChangeBy("pack-loop-weights", Loop(64, "tensor<8x512xf32>", "tensor<512x512xf32>", R"(
+      %next = stablehlo.dot_general %x, %w {lhs_contracting_dimensions = [1],
+                                            rhs_contracting_dimensions = [0]} : tensor<8x512xf32>)"));
+  EXPECT_EQ(First(Body(after), kDotGeneral).operand_shape(1).dims, (Dims{8, 512, 64}));
+  EXPECT_EQ(Count(after, kTranspose), 1);
+  EXPECT_EQ(Count(Body(after), kTranspose), 0);
+}
+
+int CopiesInLoops(const ir::Block& main) {
+  ir::NumberOps(main);
+  const std::vector<ir::Donation> donations(main.arguments.size());
+  int copies = 0;
+  for (const plan::Step& step : plan::MakePlan(main, donations, config::JIT, {}).steps) {
+    if (step.kind != plan::Step::Kind::kWhile) continue;
+    plan::Walk(step, [&](const plan::Step& inner) {
+      copies += inner.kind == plan::Step::Kind::kCopy ? 1 : 0;
+    });
+  }
+  return copies;
+}
+
+TEST(AlternateCarries, AStencilLoopCopiesNothing) {
+  const auto [before, after] =
+      ChangeBy("alternate-carries", Loop(20, "tensor<65536xf32>", kVector, R"(
+      %mirrored = stablehlo.reverse %x {dimensions = [0]} : tensor<65536xf32>
+      %next = stablehlo.subtract %x, %mirrored : tensor<65536xf32>)"));
+  EXPECT_EQ(ir::TripCount(First(after, kWhile)), 10);
+  EXPECT_GT(CopiesInLoops(before), 0);
+  EXPECT_EQ(CopiesInLoops(after), 0);
+}
+
+}  // namespace
+}  // namespace tilerun::test
