@@ -15,7 +15,7 @@ set(public_headers
   driver/sharded/halo_exchange.h driver/sharded/shard_layout.h driver/sharded/sharded_tensor.h
   plugin/cpp/compile.h plugin/cpp/exported_executable.h
   # Internal, but the ones above hold their types.
-  driver/executor/memory_block.h driver/executor/rounding_keys.h driver/kernels/run_info.h)
+  driver/executor/memory_block.h driver/executor/rounding_keys.h driver/executor/run_info.h)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilerun)
 add_custom_target(tilerun_package DEPENDS tilerun)

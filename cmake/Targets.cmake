@@ -1,4 +1,4 @@
-# The three kinds of target in this project.
+# The kinds of target in this project.
 
 # tilerun_library(NAME SOURCES ... DEPS ... OPTIONS ...): the static library `tilerun_NAME` for one
 # folder. OPTIONS are for flags that the shared precompiled header does not suit.
@@ -47,4 +47,20 @@ function(tilerun_test name)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600
     ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-caches)
+endfunction()
+
+# tilerun_python_package(FOLDER TARGET): the shared library goes into the Python package of that
+# folder. The build folder's python/ has the package as if installed, made of links to the sources.
+function(tilerun_python_package folder target)
+  cmake_path(GET folder FILENAME package)
+  set(site ${PROJECT_BINARY_DIR}/python/${package})
+  set_property(TARGET ${target} PROPERTY LIBRARY_OUTPUT_DIRECTORY ${site})
+  install(TARGETS ${target} LIBRARY DESTINATION ${package} COMPONENT python EXCLUDE_FROM_ALL)
+  file(MAKE_DIRECTORY ${site})
+  file(GLOB modules CONFIGURE_DEPENDS ${folder}/*)
+  list(FILTER modules EXCLUDE REGEX "/__pycache__$")
+  foreach(module ${modules})
+    cmake_path(GET module FILENAME name)
+    file(CREATE_LINK ${module} ${site}/${name} SYMBOLIC)
+  endforeach()
 endfunction()

@@ -7,11 +7,8 @@
 #include "absl/status/statusor.h"
 #include "compiler/ir/ir.h"
 #include "compiler/program.pb.h"
+#include "compiler/target.h"
 #include "config/options.pb.h"
-
-namespace tilerun::config {
-class Chip;
-}  // namespace tilerun::config
 
 namespace tilerun::compiler {
 
@@ -27,9 +24,12 @@ struct CompiledProgram {
 // Sets each op's SourceLocation::origin, and returns the locations by it. Compile starts with this.
 std::vector<ir::Location> MarkOrigins(const ir::Block& main);
 
-// Compiles for this host's CPU. With a `chip`, it also plans the program for that, and refuses one
-// that does not fit. Any thread may call.
+// Any thread may call.
 absl::StatusOr<CompiledProgram> Compile(ir::Module module, const config::Options& options,
-                                        const config::Chip* chip = nullptr);
+                                        const Target& target);
+
+// For targets. Makes the module one device's, as spmd::Partition does, and refuses one whose sizes
+// a pass could not add up.
+absl::Status Partition(ir::Module& module, const config::Options& options);
 
 }  // namespace tilerun::compiler

@@ -13,6 +13,7 @@
 #include "base/status.h"
 #include "config/built_in_chips.h"
 #include "config/message_reader.h"
+#include "config/options.h"
 
 namespace tilerun::config {
 namespace {
@@ -103,14 +104,6 @@ absl::StatusOr<Chip> LoadChip(const std::string& model) {
   return absl::InvalidArgumentError(absl::StrFormat(
       "there is no model or file named \"%s\"; allowed: %s, or the path of a chip description",
       model, absl::StrJoin(names, ", ")));
-}
-
-Sim ResolveSim(const Options& options, int ordinal) {
-  Sim sim = options.sim();
-  for (const Device& device : options.devices()) {
-    if (device.ordinal() == ordinal) sim.MergeFrom(device.sim());
-  }
-  return sim;
 }
 
 absl::StatusOr<Chip> ResolveChip(const Options& options, int ordinal) {

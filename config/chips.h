@@ -18,9 +18,6 @@ inline constexpr int64_t kMaxBytesPerTile = int64_t{1} << 40;
 // speed is set.
 absl::StatusOr<Chip> LoadChip(const std::string& model);
 
-// The settings of tilesim device `ordinal`: `options.sim`, with that device's own over it.
-Sim ResolveSim(const Options& options, int ordinal);
-
 // The chip of tilesim device `ordinal`: its model, with the overrides in `options` applied.
 absl::StatusOr<Chip> ResolveChip(const Options& options, int ordinal);
 

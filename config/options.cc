@@ -262,6 +262,14 @@ Options WithDefaults(Options options) {
   return options;
 }
 
+Sim ResolveSim(const Options& options, int ordinal) {
+  Sim sim = options.sim();
+  for (const Device& device : options.devices()) {
+    if (device.ordinal() == ordinal) sim.MergeFrom(device.sim());
+  }
+  return sim;
+}
+
 Options ForDevice(Options options, int ordinal) {
   *options.mutable_sim() = ResolveSim(options, ordinal);
   options.clear_devices();

@@ -45,6 +45,9 @@ absl::Status Validate(const Options& options);
 // Sets each unset field whose default is not zero.
 Options WithDefaults(Options options);
 
+// The settings of tilesim device `ordinal`: `options.sim`, with that device's own over it.
+Sim ResolveSim(const Options& options, int ordinal);
+
 // Moves the overrides for device `ordinal` into `sim`, and drops those of the others.
 Options ForDevice(Options options, int ordinal);
 

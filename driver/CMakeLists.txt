@@ -1,11 +1,6 @@
 add_subdirectory(executor)
 add_subdirectory(collectives)
-add_subdirectory(cpu)
-add_subdirectory(sim)
-add_subdirectory(ffi)
-add_subdirectory(kernels)
 add_subdirectory(runtime)
+add_subdirectory(ffi)
 add_subdirectory(sharded)
 add_subdirectory(cache)
-
-tilerun_library(platforms SOURCES builtin_platforms.cc DEPS tilerun_cpu tilerun_sim)

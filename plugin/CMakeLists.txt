@@ -3,7 +3,7 @@ tilerun_proto(topology_proto pjrt/topology.proto)
 tilerun_proto(xspace_proto pjrt/xspace.proto)
 
 tilerun_library(plugin
-  SOURCES build_executable.cc process.cc cpp/compile.cc
+  SOURCES compile.cc process.cc cpp/compile.cc cpp/halo_exchange.cc
           python/report.cc python/setup_api.cc python/callbacks_api.cc python/feeds_api.cc
           python/sim_api.cc python/ffi_api.cc python/process_api.cc python/runs_api.cc
           fork.cc pjrt/fork.cc pjrt/waiters.cc
@@ -13,8 +13,8 @@ tilerun_library(plugin
           pjrt/layouts.cc pjrt/serialize.cc pjrt/shapes.cc pjrt/signature.cc pjrt/topology.cc
           cpp/exported_executable.cc python/cache_api.cc
           recorder.cc python/reports_api.cc pjrt/profiler.cc pjrt/profiler_rows.cc
-  DEPS tilerun_compile_options_proto tilerun_compiler tilerun_config tilerun_import tilerun_kernels
-       tilerun_cache tilerun_platforms tilerun_runtime tilerun_topology_proto
+  DEPS tilerun_compile_options_proto tilerun_cache tilerun_config tilerun_hlo tilerun_mlir
+       tilerun_platforms tilerun_sharded tilerun_sim_target tilerun_topology_proto
        tilerun_xla_headers tilerun_xspace_proto)
 target_compile_definitions(tilerun_plugin PRIVATE TILERUN_VERSION="${PROJECT_VERSION}")
 
@@ -39,28 +39,19 @@ target_link_options(tilerun PRIVATE
   # Our threads outlive any dlclose.
   LINKER:-z,nodelete)
 set_property(TARGET tilerun PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-install(TARGETS tilerun LIBRARY DESTINATION tilerun COMPONENT python EXCLUDE_FROM_ALL)
+tilerun_python_package(python/tilerun tilerun)
 install(FILES python/tilerun.pth DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 
 if(TARGET tilerun_gloo)
   add_dependencies(tilerun tilerun_gloo)
 endif()
 
-# The build folder's python/ is the package as if installed, made of links to the sources. Any
-# Python with JAX can use it through PYTHONPATH.
+# With these, any Python with JAX can use the build folder's python/ through PYTHONPATH.
 set(site ${PROJECT_BINARY_DIR}/python)
-set_property(TARGET tilerun PROPERTY LIBRARY_OUTPUT_DIRECTORY ${site}/tilerun)
 file(WRITE ${site}/tilerun.dist-info/METADATA "Name: tilerun\nVersion: ${PROJECT_VERSION}\n")
 file(WRITE ${site}/tilerun.dist-info/entry_points.txt
   "[jax_plugins]\ntilerun = tilerun._plugin\n"
   "[pytest11]\ntilerun = tilerun._pytest_plugin\n"
   "[torch_xla.plugins]\ntilecpu = tilerun._torch_xla:Tilecpu\ntilesim = tilerun._torch_xla:Tilesim\n")
-file(MAKE_DIRECTORY ${site}/tilerun)
-file(GLOB modules CONFIGURE_DEPENDS python/tilerun/*)
-list(FILTER modules EXCLUDE REGEX "/__pycache__$")
-foreach(module ${modules})
-  cmake_path(GET module FILENAME name)
-  file(CREATE_LINK ${module} ${site}/tilerun/${name} SYMBOLIC)
-endforeach()
 
 add_subdirectory(tensorflow)

@@ -1,8 +1,8 @@
 #include "plugin/recorder.h"
 
 #include "base/arithmetic.h"
-#include "driver/sim/simulator.h"
 #include "plugin/process.h"
+#include "targets/sim/device/simulator.h"
 
 namespace tilerun::plugin {
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "driver/sim/recording.h"
+#include "targets/sim/device/recording.h"
 
 namespace tilerun::plugin {
 

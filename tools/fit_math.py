@@ -1,6 +1,6 @@
 """Fits the polynomials of the generated math functions. It needs mpmath, and takes half a minute.
 
-python tools/fit_math.py | clang-format --assume-filename=x.h > compiler/codegen/math/fits.h
+python tools/fit_math.py | clang-format --assume-filename=x.h > targets/cpu/codegen/math/fits.h
 """
 
 import dataclasses
@@ -370,7 +370,7 @@ def main() -> None:
             field = "f32" if digits == F32 else "f64"
             fits.setdefault((name, meaning), []).append(f".{field} = {series(problem)}")
     print("// Written by tools/fit_math.py, which states the range and the error of each fit.")
-    print('#pragma once\n\n#include "compiler/codegen/math/polynomials.h"\n')
+    print('#pragma once\n\n#include "targets/cpu/codegen/math/polynomials.h"\n')
     print("namespace tilerun::codegen::math::fits {\n")
     for (name, meaning), fields in fits.items():
         print(f"// {meaning}\ninline constexpr Fit k{name} = {{{', '.join(fields)}}};\n")

@@ -14,8 +14,8 @@
 
 namespace tilerun::eval {
 
-// False for the ops that only driver/kernels runs (fft, cholesky, triangular_solve, custom_call),
-// for collectives, and for ops with one of them in a region.
+// False for the ops that only targets/cpu/library runs (fft, cholesky, triangular_solve,
+// custom_call), for collectives, and for ops with one of them in a region.
 bool CanEvaluate(const ir::Op& op);
 
 // Computes `op` from dense row-major operands into `results`. These overlap no operand, except

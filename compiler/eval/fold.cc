@@ -16,7 +16,7 @@ constexpr int64_t kLongRow = 32;
 
 }  // namespace
 
-struct Folder::Tile {
+struct BoxReducer::Patch {
   std::array<int64_t, 2> sizes;
   std::array<int64_t, 2> strides;
   int64_t offset;
@@ -30,7 +30,8 @@ struct Folder::Tile {
   std::array<int64_t, 2> DenseByteStrides(int64_t width) const { return {sizes[1] * width, width}; }
 };
 
-Folder::Folder(const ir::Block& combiner, int64_t max_lanes) : combiner_(combiner, max_lanes) {
+BoxReducer::BoxReducer(const ir::Block& combiner, int64_t max_lanes)
+    : combiner_(combiner, max_lanes) {
   const int64_t arity = std::ssize(combiner.results);
   const int64_t bytes = std::min(max_lanes, ScalarRegion::kBatchLanes) * kMaxWidth;
   memory_ = Buffer(2 * arity * bytes);
@@ -40,8 +41,8 @@ Folder::Folder(const ir::Block& combiner, int64_t max_lanes) : combiner_(combine
   }
 }
 
-void Folder::Fold(SmallDims sizes, Source first, Source rest, int64_t count, int64_t step,
-                  Destination result) {
+void BoxReducer::Fold(SmallDims sizes, Source first, Source rest, int64_t count, int64_t step,
+                      Destination result) {
   if (Product(sizes) == 0) return;
   const std::array layouts = {&first.layout, &rest.layout, &result.layout};
   MergeDims(sizes, layouts);
@@ -55,57 +56,57 @@ void Folder::Fold(SmallDims sizes, Source first, Source rest, int64_t count, int
   const int64_t columns = std::min(sizes[column], ScalarRegion::kBatchLanes);
   const bool has_long_rows = columns >= kLongRow && rest.layout.strides[column] == 1;
   const int64_t rows = has_long_rows ? 1 : ScalarRegion::kBatchLanes / columns;
-  SmallDims tile_counts = sizes;
-  tile_counts[row] = CeilDiv(sizes[row], rows);
-  tile_counts[column] = CeilDiv(sizes[column], columns);
+  SmallDims patch_counts = sizes;
+  patch_counts[row] = CeilDiv(sizes[row], rows);
+  patch_counts[column] = CeilDiv(sizes[column], columns);
 
-  SmallDims tile_index(sizes.size(), 0);
+  SmallDims patch_index(sizes.size(), 0);
   do {
-    SmallDims corner = tile_index;
+    SmallDims corner = patch_index;
     corner[row] *= rows;
     corner[column] *= columns;
-    const auto tile_in = [&](const Layout& layout) {
-      return Tile{{std::min(rows, sizes[row] - corner[row]),
-                   std::min(columns, sizes[column] - corner[column])},
-                  {layout.strides[row], layout.strides[column]},
-                  OffsetAt(layout, corner)};
+    const auto patch_in = [&](const Layout& layout) {
+      return Patch{{std::min(rows, sizes[row] - corner[row]),
+                    std::min(columns, sizes[column] - corner[column])},
+                   {layout.strides[row], layout.strides[column]},
+                   OffsetAt(layout, corner)};
     };
-    FoldTile(first.arrays, tile_in(first.layout), rest.arrays, tile_in(rest.layout), count, step,
-             result.arrays, tile_in(result.layout));
-  } while (NextIndex(tile_counts, tile_index));
+    FoldPatch(first.arrays, patch_in(first.layout), rest.arrays, patch_in(rest.layout), count, step,
+              result.arrays, patch_in(result.layout));
+  } while (NextIndex(patch_counts, patch_index));
 }
 
-// Returns the tile's elements side by side: where they lie, or else copied into `spare`.
-const std::byte* Folder::Read(size_t operand, const std::byte* array, const Tile& tile,
-                              std::byte* spare) {
+// Returns the patch's elements side by side: where they lie, or else copied into `spare`.
+const std::byte* BoxReducer::Read(size_t operand, const std::byte* array, const Patch& patch,
+                                  std::byte* spare) {
   const int width = combiner_.argument_width(operand);
-  const std::byte* start = array + tile.offset * width;
-  if (tile.IsDense()) return start;
-  StridedCopy(tile.sizes, width, start, tile.ByteStrides(width), spare,
-              tile.DenseByteStrides(width));
+  const std::byte* start = array + patch.offset * width;
+  if (patch.IsDense()) return start;
+  StridedCopy(patch.sizes, width, start, patch.ByteStrides(width), spare,
+              patch.DenseByteStrides(width));
   return spare;
 }
 
-void Folder::FoldTile(Inputs first, const Tile& first_tile, Inputs rest, Tile rest_tile,
-                      int64_t count, int64_t step, Outputs result, const Tile& result_tile) {
+void BoxReducer::FoldPatch(Inputs first, const Patch& first_patch, Inputs rest, Patch rest_patch,
+                           int64_t count, int64_t step, Outputs result, const Patch& result_patch) {
   const size_t arity = totals_.size();
-  const int64_t lanes = Product(result_tile.sizes);
+  const int64_t lanes = Product(result_patch.sizes);
   SmallVector<const std::byte*> arguments(2 * arity);
-  for (size_t i = 0; i < arity; ++i) arguments[i] = Read(i, first[i], first_tile, totals_[i]);
-  for (int64_t term = 0; term < count; ++term, rest_tile.offset += step) {
+  for (size_t i = 0; i < arity; ++i) arguments[i] = Read(i, first[i], first_patch, totals_[i]);
+  for (int64_t term = 0; term < count; ++term, rest_patch.offset += step) {
     for (size_t i = 0; i < arity; ++i)
-      arguments[arity + i] = Read(i, rest[i], rest_tile, terms_[i]);
+      arguments[arity + i] = Read(i, rest[i], rest_patch, terms_[i]);
     combiner_.Apply(lanes, arguments, totals_);
     std::ranges::copy(totals_, arguments.begin());
   }
   for (size_t i = 0; i < arity; ++i) {
     const int width = combiner_.argument_width(i);
-    std::byte* start = result[i] + result_tile.offset * width;
-    if (result_tile.IsDense()) {
+    std::byte* start = result[i] + result_patch.offset * width;
+    if (result_patch.IsDense()) {
       CopyBytes(arguments[i], start, lanes * width);
     } else {
-      StridedCopy(result_tile.sizes, width, arguments[i], result_tile.DenseByteStrides(width),
-                  start, result_tile.ByteStrides(width));
+      StridedCopy(result_patch.sizes, width, arguments[i], result_patch.DenseByteStrides(width),
+                  start, result_patch.ByteStrides(width));
     }
   }
 }

@@ -19,11 +19,11 @@ struct Destination {
   Layout layout;
 };
 
-// Runs the combiner of a reduction over strided boxes, a tile at a time.
-class Folder {
+// Runs the combiner of a reduction over strided boxes, a patch at a time.
+class BoxReducer {
  public:
   // No box will have more than `max_lanes` elements.
-  Folder(const ir::Block& combiner, int64_t max_lanes);
+  BoxReducer(const ir::Block& combiner, int64_t max_lanes);
 
   // At each index of a box, sets `result` to `first` combined in turn with `count` elements of
   // `rest`, which lie `step` apart. The result may be in the very place of either source.
@@ -32,11 +32,12 @@ class Folder {
 
  private:
   // A part of a box, of at most kBatchLanes elements, as it lies in one array.
-  struct Tile;
+  struct Patch;
 
-  const std::byte* Read(size_t operand, const std::byte* array, const Tile& tile, std::byte* spare);
-  void FoldTile(Inputs first, const Tile& first_tile, Inputs rest, Tile rest_tile, int64_t count,
-                int64_t step, Outputs result, const Tile& result_tile);
+  const std::byte* Read(size_t operand, const std::byte* array, const Patch& patch,
+                        std::byte* spare);
+  void FoldPatch(Inputs first, const Patch& first_patch, Inputs rest, Patch rest_patch,
+                 int64_t count, int64_t step, Outputs result, const Patch& result_patch);
 
   ScalarRegion combiner_;
   Buffer memory_;

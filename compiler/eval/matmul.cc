@@ -12,14 +12,14 @@ namespace {
 // right side in cache.
 constexpr int64_t kDepthBlock = 256;
 
-// With this many rows, the sums of a tile fill half of the vector registers.
-constexpr int kTileRows = 4;
+// With this many rows, the sums of a register tile fill half of the vector registers.
+constexpr int kRegisterTileRows = 4;
 template <typename T>
-constexpr int kTileColumns = 32 / sizeof(T);
+constexpr int kRegisterTileColumns = 32 / sizeof(T);
 
 template <typename T>
 T Dot(const T* x, const T* y, int64_t count) {
-  constexpr int kLanes = kTileColumns<T>;
+  constexpr int kLanes = kRegisterTileColumns<T>;
   if (count > kLanes * kDepthBlock) {
     const int64_t half = count / 2;
     return Dot(x, y, half) + Dot(x + half, y + half, count - half);
@@ -38,9 +38,9 @@ T Dot(const T* x, const T* y, int64_t count) {
 
 // Adds kRows rows of the left side times a panel to the first `columns` columns of the result.
 template <int kRows, typename T>
-void AddTile(const MatMulSizes& sizes, int64_t depth, int64_t columns, const T* lhs, const T* panel,
-             T* result) {
-  constexpr int kColumns = kTileColumns<T>;
+void AddRegisterTile(const MatMulSizes& sizes, int64_t depth, int64_t columns, const T* lhs,
+                     const T* panel, T* result) {
+  constexpr int kColumns = kRegisterTileColumns<T>;
   T sums[kRows][kColumns] = {};
   for (int64_t k = 0; k < depth; ++k) {
 #pragma GCC unroll 4
@@ -63,7 +63,7 @@ void MultiplyMatrices(const MatMulSizes& sizes, const T* lhs, const T* rhs, T* r
     }
     return;
   }
-  constexpr int64_t kColumns = kTileColumns<T>;
+  constexpr int64_t kColumns = kRegisterTileColumns<T>;
   std::fill_n(result, sizes.rows * sizes.columns, T{});
   alignas(16) std::byte panel_bytes[kDepthBlock * kColumns * sizeof(T)];
   T* panel = As<T>(panel_bytes);
@@ -77,11 +77,11 @@ void MultiplyMatrices(const MatMulSizes& sizes, const T* lhs, const T* rhs, T* r
           panel[k * kColumns + j] = j < columns ? from[j] : T{};
       }
       for (int64_t row = 0; row < sizes.rows;) {
-        const bool is_whole = row + kTileRows <= sizes.rows;
-        (is_whole ? AddTile<kTileRows, T> : AddTile<1, T>)(sizes, depth, columns,
-                                                           lhs + row * sizes.depth + k0, panel,
-                                                           result + row * sizes.columns + j0);
-        row += is_whole ? kTileRows : 1;
+        const bool is_whole = row + kRegisterTileRows <= sizes.rows;
+        (is_whole ? AddRegisterTile<kRegisterTileRows, T>
+                  : AddRegisterTile<1, T>)(sizes, depth, columns, lhs + row * sizes.depth + k0,
+                                           panel, result + row * sizes.columns + j0);
+        row += is_whole ? kRegisterTileRows : 1;
       }
     }
   }

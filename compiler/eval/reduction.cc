@@ -37,7 +37,7 @@ struct Partials {
 };
 
 // Combines each group of neighbours along the middle dimension, which shrinks to match.
-Partials FoldGroups(const ir::Op& op, Folder& folder, Inputs inputs, Around& shape) {
+Partials FoldGroups(const ir::Op& op, BoxReducer& reducer, Inputs inputs, Around& shape) {
   const auto [outer, length, inner] = shape;
   const int64_t groups = shape.length = CeilDiv(length, kGroupSize);
   Partials partials;
@@ -50,9 +50,9 @@ Partials FoldGroups(const ir::Op& op, Folder& folder, Inputs inputs, Around& sha
   const auto fold = [&](int64_t first_group, int64_t group_count, int64_t group_size) {
     const int64_t start = first_group * kGroupSize * inner;
     const SmallDims strides = {length * inner, kGroupSize * inner, 1};
-    folder.Fold({outer, group_count, inner}, {inputs, {start, strides}},
-                {inputs, {start + inner, strides}}, group_size - 1, inner,
-                {outputs, {first_group * inner, {groups * inner, inner, 1}}});
+    reducer.Fold({outer, group_count, inner}, {inputs, {start, strides}},
+                 {inputs, {start + inner, strides}}, group_size - 1, inner,
+                 {outputs, {first_group * inner, {groups * inner, inner, 1}}});
   };
   const int64_t whole_groups = length / kGroupSize;
   fold(0, whole_groups, kGroupSize);
@@ -85,20 +85,20 @@ void ScanAlong(const ir::Op& op, int64_t dimension, bool reverse, Inputs operand
     return Layout{(reverse ? shape.length - 1 - first : first) * shape.inner,
                   {shape.length * shape.inner, (reverse ? -step : step) * shape.inner, 1}};
   };
-  Folder folder(op.regions[0], op.shape().element_count());
+  BoxReducer reducer(op.regions[0], op.shape().element_count());
   // Folds into elements first, first + 2 * gap, ... the one that lies `gap` before each.
   const auto carry = [&](int64_t gap, int64_t first) {
     if (first >= shape.length) return;
     const Layout later = every(2 * gap, first);
-    folder.Fold({shape.outer, CeilDiv(shape.length - first, 2 * gap), shape.inner},
-                {results, every(2 * gap, first - gap)}, {results, later}, 1, 0, {results, later});
+    reducer.Fold({shape.outer, CeilDiv(shape.length - first, 2 * gap), shape.inner},
+                 {results, every(2 * gap, first - gap)}, {results, later}, 1, 0, {results, later});
   };
 
   for (size_t i = 0; i < results.size(); ++i) {
     CopyBytes(operands[i], results[i], op.operand_shape(i).byte_size());
   }
-  folder.Fold({shape.outer, 1, shape.inner}, {operands.last(results.size()), {0, {0, 0, 0}}},
-              {results, every(1, 0)}, 1, 0, {results, every(1, 0)});
+  reducer.Fold({shape.outer, 1, shape.inner}, {operands.last(results.size()), {0, {0, 0, 0}}},
+               {results, every(1, 0)}, 1, 0, {results, every(1, 0)});
   int64_t gap = 1;
   for (; 2 * gap <= shape.length; gap *= 2) carry(gap, 2 * gap - 1);
   for (; gap >= 1; gap /= 2) carry(gap, 3 * gap - 1);
@@ -147,10 +147,10 @@ void SumWindows(const ir::Op& op, std::span<const WindowDim> dims, Inputs operan
   }
   levels.push_back(result);
 
-  Folder folder(op.regions[0], output.element_count());
+  BoxReducer reducer(op.regions[0], output.element_count());
   const auto add_to = [&](size_t level, const SmallDims& sizes, const Layout& where, Source terms) {
     const Outputs sums = Outputs(levels).subspan(level, 1);
-    folder.Fold(sizes, {sums, where}, std::move(terms), 1, 0, {sums, where});
+    reducer.Fold(sizes, {sums, where}, std::move(terms), 1, 0, {sums, where});
   };
   const auto carry = [&](size_t level) {
     const Layout all = {0, {1}};
@@ -212,7 +212,7 @@ void Reduce(const ir::Op& op, Inputs operands, Outputs results) {
   const Inputs inits = operands.last(results.size());
   if (input.element_count() == 0) return Initialize(op, inits, results);
 
-  Folder folder(op.regions[0], input.element_count());
+  BoxReducer reducer(op.regions[0], input.element_count());
   Partials partials;
   partials.arrays.assign(operands.begin(), operands.begin() + std::ssize(results));
   SmallDims sizes(input.dims.begin(), input.dims.end());
@@ -225,15 +225,15 @@ void Reduce(const ir::Op& op, Inputs operands, Outputs results) {
     if (!is_reduced(end - 1)) continue;
     int64_t begin = end - 1;
     while (begin > 0 && is_reduced(begin - 1)) --begin;
-    while (shape.length > 1) partials = FoldGroups(op, folder, partials.arrays, shape);
+    while (shape.length > 1) partials = FoldGroups(op, reducer, partials.arrays, shape);
     shape = SplitAround(sizes, begin, end - begin);
     std::fill(sizes.begin() + begin, sizes.begin() + end, 1);
     end = begin + 1;
   }
-  while (shape.length > kGroupSize) partials = FoldGroups(op, folder, partials.arrays, shape);
+  while (shape.length > kGroupSize) partials = FoldGroups(op, reducer, partials.arrays, shape);
   const auto [outer, length, inner] = shape;
-  folder.Fold({outer, inner}, {inits, {0, {0, 0}}}, {partials.arrays, {0, {length * inner, 1}}},
-              length, inner, {results, {0, {inner, 1}}});
+  reducer.Fold({outer, inner}, {inits, {0, {0, 0}}}, {partials.arrays, {0, {length * inner, 1}}},
+               length, inner, {results, {0, {inner, 1}}});
 }
 
 // As on XLA:CPU, padding and holes are skipped, so the initial value counts once.
@@ -245,11 +245,11 @@ void ReduceWindow(const ir::Op& op, Inputs operands, Outputs results) {
   }
   Initialize(op, operands.last(results.size()), results);
   if (SumsFloats(op)) return SumWindows(op, dims, operands, results[0]);
-  Folder folder(op.regions[0], output.element_count());
+  BoxReducer reducer(op.regions[0], output.element_count());
   ForEachTap(dims, DenseLayout(op.operand_shape(0).dims), DenseLayout(output.dims),
              [&](const Tap& tap) {
-               folder.Fold(tap.sizes, {results, tap.output}, {operands, tap.input}, 1, 0,
-                           {results, tap.output});
+               reducer.Fold(tap.sizes, {results, tap.output}, {operands, tap.input}, 1, 0,
+                            {results, tap.output});
              });
 }
 

@@ -21,4 +21,27 @@ bool PassesValuesOn(const Op& op) {
   return yield == Yield::kCombined ? !Rounds(op.regions.back()) : yield == Yield::kPicked;
 }
 
+bool NeedsNoStep(const Op& op) {
+  if (op.opcode == Opcode::kConstant || op.opcode == Opcode::kReshape ||
+      op.opcode == Opcode::kUndefined) {
+    return true;
+  }
+  const auto is_empty = [](const auto& result) { return result->shape.byte_size() == 0; };
+  return !HasSideEffect(op) && std::ranges::all_of(op.results, is_empty);
+}
+
+bool IsHostWork(const Block& main, int device_count) {
+  if (std::ranges::all_of(main.ops, [](const auto& op) { return NeedsNoStep(*op); })) return true;
+  const auto are_scalars = [](const auto& values) {
+    return std::ranges::all_of(values, [](const auto& value) { return value->shape.rank() == 0; });
+  };
+  bool is_scalar_code = device_count == 1 && are_scalars(main.results);
+  Walk(main, [&](const Op& op) {
+    is_scalar_code = is_scalar_code && op.opcode != Opcode::kWhile &&
+                     op.opcode != Opcode::kCustomCall && are_scalars(op.operands) &&
+                     are_scalars(op.results);
+  });
+  return is_scalar_code;
+}
+
 }  // namespace tilerun::ir

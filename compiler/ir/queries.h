@@ -26,4 +26,10 @@ std::optional<Opcode> SoleBinaryOp(const Block& region);
 // Whether each element of the op's results is one of its operands' elements, but for the sign.
 bool PassesValuesOn(const Op& op);
 
+// Whether the op's results are there without any work.
+bool NeedsNoStep(const Op& op);
+
+// As Program::is_host_work, for a program without side effects on that many devices.
+bool IsHostWork(const Block& main, int device_count);
+
 }  // namespace tilerun::ir

@@ -21,11 +21,11 @@ bool IsSmall(const Value* value) {
   return value->shape.element_count() <= kMaxElements && value->shape.type != ElementType::kToken;
 }
 
-class Folder {
+class ConstantFolder {
  public:
   void Run(ir::Block& block) {
     ir::RewriteBlock(block, [&](Op& op, ir::Builder& b) -> ir::Replacement {
-      for (ir::Block& region : op.regions) Folder().Run(region);
+      for (ir::Block& region : op.regions) ConstantFolder().Run(region);
       if (!CanFold(op)) return {};
       // These cost a kernel nothing, and say more than a table of their elements would.
       if (op.operands.empty() || op.opcode == Opcode::kBroadcastInDim) {
@@ -82,7 +82,7 @@ class Folder {
 }  // namespace
 
 void FoldConstants(ir::Block& main) {
-  Folder folder;
+  ConstantFolder folder;
   folder.Run(main);
   folder.FoldResults(main);
 }

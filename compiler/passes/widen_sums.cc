@@ -11,8 +11,8 @@
 #include "compiler/ir/queries.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/ir/wide_combiner.h"
-#include "compiler/kernel/index_maps.h"
-#include "compiler/kernel/scalar_op.h"
+#include "compiler/loops/index_maps.h"
+#include "compiler/loops/scalar_op.h"
 #include "compiler/passes/passes.h"
 
 namespace tilerun::passes {
@@ -23,7 +23,7 @@ using ir::Builder;
 using ir::Op;
 using ir::Opcode;
 using ir::Value;
-using kernel::WindowMap;
+using loops::WindowMap;
 using enum ElementType;
 
 // An array that is this many times larger than its updates costs more to widen than they do.

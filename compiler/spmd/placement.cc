@@ -23,9 +23,9 @@ Sharding Placement::ToSharding(int64_t device_count) const {
   const Split places = Then(used, replicas);
   Dims devices(device_count);
   for (int64_t device = 0; device < device_count; ++device) devices[places.part(device)] = device;
-  Dims tiles;
-  for (const Split& split : dims) tiles.push_back(split.count());
-  return Sharding::Tiled(std::move(tiles), std::move(devices),
+  Dims counts;
+  for (const Split& split : dims) counts.push_back(split.count());
+  return Sharding::Tiled(std::move(counts), std::move(devices),
                          {{Sharding::Kind::kUnreduced, unreduced.count()},
                           {Sharding::Kind::kReplicated, replicas.count()}})
       .value();

@@ -10,7 +10,6 @@
 
 #include "base/log.h"
 #include "base/status.h"
-#include "compiler/plan/engines.h"
 #include "config/options.h"
 #include "driver/cache/key.h"
 #include "driver/cache/program_codec.h"
@@ -55,18 +54,17 @@ CompiledProgram Adopt(proto::Program program, const ir::Module& module, const ch
 }
 
 absl::StatusOr<CompiledProgram> CompileOrThrow(ir::Module& module, const config::Options& options,
-                                               const config::Chip* chip,
+                                               const compiler::Target& target,
                                                const OfferedCode& offered) {
-  const auto compile = [&] { return compiler::Compile(std::move(module), options, chip); };
+  const auto compile = [&] { return compiler::Compile(std::move(module), options, target); };
   if (!options.dump_directory().empty()) return compile();
   const int64_t op_count = CountOps(module.main);
   const bool is_short = op_count <= kMaxQuickOps;
   const bool skips_cache =
-      options.cache().disabled() ||
-      (is_short && options.engine() != config::JIT && plan::IsTiny(module.main));
+      options.cache().disabled() || (is_short && target.IsQuickFor(module, options));
   if (skips_cache && offered.key.empty()) return compile();
 
-  const Digest key = KeyOf(module, options, chip);
+  const Digest key = KeyOf(module, options, target);
   const ProgramCodec codec(module);
   if (offered.key == key.view()) {
     if (auto program = codec.Decode(offered.bytes)) {
@@ -91,8 +89,9 @@ absl::StatusOr<CompiledProgram> CompileOrThrow(ir::Module& module, const config:
 }  // namespace
 
 absl::StatusOr<CompiledProgram> Compile(ir::Module module, const config::Options& options,
-                                        const config::Chip* chip, const OfferedCode& offered) {
-  return CatchAll([&] { return CompileOrThrow(module, options, chip, offered); });
+                                        const compiler::Target& target,
+                                        const OfferedCode& offered) {
+  return CatchAll([&] { return CompileOrThrow(module, options, target, offered); });
 }
 
 }  // namespace tilerun::cache

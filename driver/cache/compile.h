@@ -18,7 +18,7 @@ struct OfferedCode {
 // cache of `options`, else by compiling. The name and source lines are always those of `module`.
 // Any thread may call.
 absl::StatusOr<compiler::CompiledProgram> Compile(ir::Module module, const config::Options& options,
-                                                  const config::Chip* chip,
+                                                  const compiler::Target& target,
                                                   const OfferedCode& offered = {});
 
 }  // namespace tilerun::cache

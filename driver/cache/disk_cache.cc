@@ -80,14 +80,14 @@ absl::Status DiskCache::Write(const Digest& key, std::string_view contents) cons
 absl::Status DiskCache::Trim(const std::string& newest) const {
   // In this order, an entry that is written meanwhile is counted at least once.
   TILERUN_RETURN_IF_ERROR(folder_.Remove(kTallyFile));
-  TILERUN_ASSIGN_OR_RETURN(std::vector<Folder::File> files, ListEntries());
+  TILERUN_ASSIGN_OR_RETURN(std::vector<CacheDirectory::File> files, ListEntries());
   int64_t blocks = 0;
-  for (const Folder::File& file : files) blocks += BlocksOf(file.size);
+  for (const CacheDirectory::File& file : files) blocks += BlocksOf(file.size);
 
   // Some room is left, or every write to a full cache would list it.
   const int64_t goal = max_bytes_ - (blocks * kBlockBytes > max_bytes_ ? max_bytes_ / 10 : 0);
-  std::ranges::sort(files, {}, &Folder::File::last_use);
-  for (const Folder::File& file : files) {
+  std::ranges::sort(files, {}, &CacheDirectory::File::last_use);
+  for (const CacheDirectory::File& file : files) {
     if (blocks * kBlockBytes <= goal) break;
     if (file.name == newest) continue;
     TILERUN_RETURN_IF_ERROR(folder_.Remove(file.name));
@@ -102,16 +102,16 @@ absl::StatusOr<FileLock> DiskCache::Lock(const Digest& key, Deadline deadline) c
   return folder_.Lock(kLockFile, bits >> 2, deadline);
 }
 
-absl::StatusOr<std::vector<Folder::File>> DiskCache::ListEntries() const {
-  TILERUN_ASSIGN_OR_RETURN(std::vector<Folder::File> files, folder_.List());
-  std::erase_if(files, [](const Folder::File& file) { return !IsEntry(file.name); });
+absl::StatusOr<std::vector<CacheDirectory::File>> DiskCache::ListEntries() const {
+  TILERUN_ASSIGN_OR_RETURN(std::vector<CacheDirectory::File> files, folder_.List());
+  std::erase_if(files, [](const CacheDirectory::File& file) { return !IsEntry(file.name); });
   return files;
 }
 
 absl::StatusOr<DiskCache::Usage> DiskCache::Measure() const {
-  TILERUN_ASSIGN_OR_RETURN(const std::vector<Folder::File> files, ListEntries());
+  TILERUN_ASSIGN_OR_RETURN(const std::vector<CacheDirectory::File> files, ListEntries());
   Usage usage;
-  for (const Folder::File& file : files) {
+  for (const CacheDirectory::File& file : files) {
     if (file.name.ends_with(kSuffix)) ++usage.entries;
     usage.bytes += BlocksOf(file.size) * kBlockBytes;
   }
@@ -119,8 +119,8 @@ absl::StatusOr<DiskCache::Usage> DiskCache::Measure() const {
 }
 
 absl::Status DiskCache::Clear() const {
-  TILERUN_ASSIGN_OR_RETURN(const std::vector<Folder::File> files, ListEntries());
-  for (const Folder::File& file : files) TILERUN_RETURN_IF_ERROR(folder_.Remove(file.name));
+  TILERUN_ASSIGN_OR_RETURN(const std::vector<CacheDirectory::File> files, ListEntries());
+  for (const CacheDirectory::File& file : files) TILERUN_RETURN_IF_ERROR(folder_.Remove(file.name));
   return folder_.Remove(kTallyFile);
 }
 

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "config/options.pb.h"
 #include "driver/cache/digest.h"
-#include "driver/cache/folder.h"
+#include "driver/cache/directory.h"
 
 namespace tilerun::cache {
 
@@ -26,7 +26,8 @@ class DiskCache {
     int64_t bytes = 0;
   };
 
-  DiskCache(Folder folder, int64_t max_bytes) : folder_(std::move(folder)), max_bytes_(max_bytes) {}
+  DiskCache(CacheDirectory folder, int64_t max_bytes)
+      : folder_(std::move(folder)), max_bytes_(max_bytes) {}
 
   // Nothing if the entry is missing, unreadable or damaged.
   std::optional<std::string> Read(const Digest& key) const;
@@ -41,10 +42,10 @@ class DiskCache {
   absl::Status Clear() const;
 
  private:
-  absl::StatusOr<std::vector<Folder::File>> ListEntries() const;
+  absl::StatusOr<std::vector<CacheDirectory::File>> ListEntries() const;
   absl::Status Trim(const std::string& newest) const;
 
-  Folder folder_;
+  CacheDirectory folder_;
   int64_t max_bytes_;
 };
 

@@ -23,8 +23,8 @@ namespace tilerun::cache {
 namespace {
 
 // These describe hardware, so the device that loads a program has the say.
-constexpr std::string_view kChipOptions[] = {"sim.model", "sim.memory_bytes", "sim.tiles",
-                                             "sim.order"};
+constexpr std::string_view kHardwareOptions[] = {"sim.model", "sim.memory_bytes", "sim.tiles",
+                                                 "sim.order"};
 
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
@@ -35,7 +35,7 @@ void ForEachPortable(
     absl::FunctionRef<void(const std::string& path, Message&, const FieldDescriptor*)> visit) {
   for (const config::FieldRule& rule : config::FieldRules()) {
     if (rule.scope != config::FieldRule::Scope::kCompiling ||
-        std::ranges::count(kChipOptions, rule.path) != 0) {
+        std::ranges::count(kHardwareOptions, rule.path) != 0) {
       continue;
     }
     const std::string path(rule.path);
@@ -63,10 +63,8 @@ void WriteOptions(const config::Options& given, proto::ExportedExecutable& expor
 
 }  // namespace
 
-absl::StatusOr<proto::ExportedExecutable> Export(const Recipe& recipe,
+absl::StatusOr<proto::ExportedExecutable> Export(const Recipe& recipe, ir::Module module,
                                                  const Executable& executable) {
-  TILERUN_ASSIGN_OR_RETURN(ir::Module module,
-                           Import(recipe.format, recipe.program, recipe.devices));
   proto::ExportedExecutable exported;
   TILERUN_ASSIGN_OR_RETURN(const std::vector<int64_t> host_functions, DetachHostFunctions(module));
   exported.set_release(TILERUN_VERSION);
@@ -84,7 +82,7 @@ absl::StatusOr<proto::ExportedExecutable> Export(const Recipe& recipe,
   // Its key would need the host's answers, and the caller may hold Python's lock.
   if (has_custom_partitioning) return exported;
 
-  const Digest key = KeyOf(module, recipe.options, recipe.chip ? &*recipe.chip : nullptr);
+  const Digest key = KeyOf(module, recipe.options, *recipe.target);
   proto::Program program = executable.ToCompiledProgram().program;
   exported.set_code(ProgramCodec(module).Encode(program));
   exported.set_code_key(std::string(key.view()));

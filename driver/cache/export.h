@@ -12,8 +12,9 @@
 
 namespace tilerun::cache {
 
+// `module` is the recipe's program, as imported.
 // Leaves out what only a framework knows: the names, and its own compile options.
-absl::StatusOr<proto::ExportedExecutable> Export(const Recipe& recipe,
+absl::StatusOr<proto::ExportedExecutable> Export(const Recipe& recipe, ir::Module module,
                                                  const Executable& executable);
 
 // To and from the bytes of a file.

@@ -5,13 +5,10 @@
 
 #include <span>
 #include <string>
-#include <tuple>
 #include <variant>
 
 #include "absl/container/flat_hash_map.h"
-#include "compiler/numerics/numerics.h"
-#include "config/options.h"
-#include "driver/cache/host_identity.h"
+#include "driver/cache/build_id.h"
 
 namespace tilerun::cache {
 namespace {
@@ -99,29 +96,16 @@ void AddModule(Hasher& hasher, const ir::Module& module) {
   }
 }
 
-// The numeric options treat the ops of one call as one function, so it matters which share a place.
-void AddPlaces(Hasher& hasher, const ir::Block& main) {
-  absl::flat_hash_map<std::tuple<std::string_view, int, int>, int64_t> numbers;
-  ir::Walk(main, [&](const ir::Op& op) {
-    if (op.location == nullptr) return;
-    const auto& [file, line, column, scope, origin] = *op.location;
-    hasher.AddNumber(numbers.try_emplace({file, line, column}, numbers.size()).first->second);
-    hasher.AddBytes(column == 0 ? scope : "");
-  });
-}
-
 }  // namespace
 
-Digest KeyOf(const ir::Module& module, const config::Options& options, const config::Chip* chip) {
-  config::Options compiling = config::CompilingOptions(options);
-  if (chip == nullptr) compiling.clear_sim();
-
+Digest KeyOf(const ir::Module& module, const config::Options& options,
+             const compiler::Target& target) {
+  static const auto* const build =
+      new std::string(BuildIdAt(reinterpret_cast<const void*>(&KeyOf)));
   Hasher hasher;
-  hasher.AddBytes(HostIdentity());
-  hasher.AddBytes(compiling.SerializeAsString());
-  hasher.AddBytes(chip == nullptr ? "" : chip->SerializeAsString());
+  hasher.AddBytes(*build);
+  hasher.AddBytes(target.Identity(module, options));
   AddModule(hasher, module);
-  if (numerics::IsAskedFor(compiling.sim())) AddPlaces(hasher, module.main);
   return hasher.Finish();
 }
 

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <string>
-#include <string_view>
 
-#include "absl/status/statusor.h"
-#include "compiler/import/mlir_import.h"
-#include "config/chip.pb.h"
+#include "compiler/frontend/expand/devices.h"
+#include "compiler/target.h"
 #include "config/options.pb.h"
 
 namespace tilerun::cache {
@@ -16,13 +14,9 @@ struct Recipe {
   std::string platform;
   std::string format;
   std::string program;
-  import::Devices devices;
+  frontend::Devices devices;
   config::Options options;
-  std::optional<config::Chip> chip;
+  std::shared_ptr<const compiler::Target> target;
 };
-
-// Reads a framework's program, whose `format` is "mlir" or "hlo". Any thread may call.
-absl::StatusOr<ir::Module> Import(std::string_view format, std::string_view program,
-                                  const import::Devices& devices = {});
 
 }  // namespace tilerun::cache

@@ -59,7 +59,8 @@ absl::StatusOr<SharedBytes> Store::FindOrMake(const Digest& key, std::chrono::mi
 absl::StatusOr<std::string> Store::ReadOrMake(const Digest& key, Deadline deadline, Maker make) {
   if (directory_.empty()) return make();
   // Opened each time, as users may remove the folder while we run.
-  absl::StatusOr<Folder> folder = Folder::Open(directory_, Folder::IfMissing::kCreate, faults_);
+  absl::StatusOr<CacheDirectory> folder =
+      CacheDirectory::Open(directory_, CacheDirectory::IfMissing::kCreate, faults_);
   if (!folder.ok()) {
     WarnOnce("is not used", folder.status());
     return make();

@@ -16,9 +16,9 @@ namespace tilerun {
 class DeviceModel;
 
 struct DeviceDescription {
-  std::string platform;  // "tilesim"
+  std::string platform;  // "tilecpu"
   int ordinal = 0;
-  std::string kind;  // The model: "cpu", "mk2".
+  std::string kind;  // The model, such as "cpu".
 
   // Unset if only the host's memory limits it.
   std::optional<int64_t> memory_bytes;
@@ -27,7 +27,7 @@ struct DeviceDescription {
   // small programs run on the caller's thread.
   bool is_host = false;
 
-  // "tilesim:0"
+  // "tilecpu:0"
   std::string Name() const { return platform + ":" + std::to_string(ordinal); }
 };
 

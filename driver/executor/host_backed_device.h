@@ -7,7 +7,7 @@
 
 namespace tilerun {
 
-// A device whose memory is carved from the host's: the host itself, or the model of a chip.
+// A device whose memory is carved from the host's: the host itself, or a simulated one.
 class TILERUN_API HostBackedDevice : public Device {
  public:
   explicit HostBackedDevice(DeviceDescription description) : description_(std::move(description)) {}

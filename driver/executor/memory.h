@@ -18,7 +18,7 @@ enum class Residency : uint8_t {
 };
 
 // Of device memory, in the sizes asked for. Memory counts until queued work has let go of it,
-// except that a device which pages its arrays counts those that are on the chip and can be used.
+// except that a device which pages its arrays counts those that are on it and can be used.
 struct MemoryStats {
   int64_t bytes_in_use = 0;
   int64_t peak_bytes_in_use = 0;
@@ -32,7 +32,7 @@ struct LinkStats {
   int64_t bytes_from_host = 0;
   int64_t bytes_to_host = 0;
   int64_t bytes_from_peers = 0;
-  int64_t bytes_from_remote = 0;  // These two are to and from a simulated chip's remote memory.
+  int64_t bytes_from_remote = 0;  // These two are to and from a simulated device's remote memory.
   int64_t bytes_to_remote = 0;
 
   bool operator==(const LinkStats&) const = default;

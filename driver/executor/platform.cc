@@ -7,7 +7,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "config/chips.h"
 #include "config/options.h"
 #include "driver/executor/executor_core.h"
 

@@ -219,7 +219,7 @@ void BindNewest(NewestApi& api) {
     return absl::OkStatus();
   });
   Bind(api.get_logical_device, [](LogicalDeviceArgs& args) {
-    const kernels::LogicalDevice& device = args.call.ctx->run.logical_device;
+    const LogicalDevice& device = args.call.ctx->run.logical_device;
     args.replica = device.number / device.partition_count;
     args.partition = device.number % device.partition_count;
     args.replica_count = device.replica_count;

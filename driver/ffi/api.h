@@ -6,9 +6,9 @@
 #include <memory>
 
 #include "absl/status/status.h"
+#include "driver/executor/run_info.h"
 #include "driver/ffi/registry.h"
 #include "driver/ffi/tasks.h"
-#include "driver/kernels/run_info.h"
 #include "xla/ffi/api/c_api.h"
 
 namespace tilerun::ffi {
@@ -23,7 +23,7 @@ struct State {
 
 // What the stages of one call share.
 struct XLA_FFI_InvokeContext {
-  const tilerun::kernels::RunInfo& run;
+  const tilerun::RunInfo& run;
   // By the stage that makes each. Null for a stage that may have none in this call.
   std::array<tilerun::ffi::State*, 3> states = {};
   tilerun::ffi::TaskGroup tasks;

@@ -19,7 +19,7 @@ namespace {
 
 constexpr size_t kUsualBufferCount = 16;
 
-class FfiKernel final : public kernels::LibraryKernel {
+class FfiKernel final : public LibraryKernel {
  public:
   explicit FfiKernel(const ir::Op& op) : op_(op), target_(op.String(ir::Attr::kCallTargetName)) {}
 
@@ -40,7 +40,7 @@ class FfiKernel final : public kernels::LibraryKernel {
     return absl::OkStatus();
   }
 
-  absl::Status Run(const kernels::RunInfo& run, std::span<const std::byte* const> operands,
+  absl::Status Run(const RunInfo& run, std::span<const std::byte* const> operands,
                    std::span<std::byte* const> results) const override {
     return Explain(Call(run, operands, results));
   }
@@ -79,8 +79,7 @@ class FfiKernel final : public kernels::LibraryKernel {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Instance*> InstanceFor(const kernels::RunInfo& run,
-                                        XLA_FFI_CallFrame frame) const {
+  absl::StatusOr<Instance*> InstanceFor(const RunInfo& run, XLA_FFI_CallFrame frame) const {
     const std::scoped_lock lock(mutex_);
     if (const auto found = instances_.find(run.platform); found != instances_.end())
       return &found->second;
@@ -97,7 +96,7 @@ class FfiKernel final : public kernels::LibraryKernel {
     return &instances_.emplace(run.platform, std::move(instance)).first->second;
   }
 
-  absl::Status Call(const kernels::RunInfo& run, std::span<const std::byte* const> operands,
+  absl::Status Call(const RunInfo& run, std::span<const std::byte* const> operands,
                     std::span<std::byte* const> results) const {
     absl::InlinedVector<XLA_FFI_Buffer, kUsualBufferCount> buffers(buffers_.begin(),
                                                                    buffers_.end());
@@ -127,7 +126,7 @@ class FfiKernel final : public kernels::LibraryKernel {
     return RunStages(run, frame);
   }
 
-  absl::Status RunStages(const kernels::RunInfo& run, XLA_FFI_CallFrame frame) const {
+  absl::Status RunStages(const RunInfo& run, XLA_FFI_CallFrame frame) const {
     TILERUN_ASSIGN_OR_RETURN(Instance * instance, InstanceFor(run, frame));
     State prepared;
     State initialized;
@@ -157,7 +156,7 @@ class FfiKernel final : public kernels::LibraryKernel {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<kernels::LibraryKernel>> MakeFfiKernel(const ir::Op& op) {
+absl::StatusOr<std::unique_ptr<LibraryKernel>> MakeFfiKernel(const ir::Op& op) {
   auto kernel = std::make_unique<FfiKernel>(op);
   TILERUN_RETURN_IF_ERROR(kernel->Explain(kernel->Load()));
   return kernel;

@@ -5,13 +5,8 @@ tilerun_library(runtime
           host_transfer_thunks.cc launch_together.cc launcher.cc loaded_program.cc
           plan_collective.cc profile.cc program_effects.cc run.cc run_context.cc thunk.cc
   DEPS tilerun_collectives tilerun_executor tilerun_program_proto tilerun_ir tilerun_eval
-       tilerun_codegen tilerun_feeds tilerun_import tilerun_kernels tilerun_spmd)
+       tilerun_feeds tilerun_mlir tilerun_spmd)
 
 # It includes the evaluator's loops.
 set_source_files_properties(plan_collective.cc PROPERTIES
   COMPILE_OPTIONS -fopenmp-simd SKIP_PRECOMPILE_HEADERS ON)
-
-# They call generated code, which lacks the prefix that this check reads before a function.
-if(TILERUN_SANITIZE MATCHES undefined AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  set_property(SOURCE compute_thunks.cc control_thunks.cc PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
-endif()

@@ -20,8 +20,8 @@ using List = google::protobuf::RepeatedPtrField<Message>;
 
 class ThunkBuilder {
  public:
-  ThunkBuilder(const proto::Program& program, std::span<ir::Op* const> ops)
-      : program_(program), ops_(ops) {}
+  ThunkBuilder(const proto::Program& program, std::span<ir::Op* const> ops, Loader& loader)
+      : program_(program), ops_(ops), loader_(loader) {}
 
   ThunkOr BuildRoot() { return BuildSequence(program_.thunks(), {.index = count_++}); }
 
@@ -84,16 +84,6 @@ class ThunkBuilder {
     return absl::OkStatus();
   }
 
-  ThunkOr BuildCompiledLoop(const proto::Thunk::CompiledLoop& loop, ThunkInfo info) {
-    info.kind = "compiled";
-    TILERUN_RETURN_IF_ERROR(AddNested(loop.callees(), info));
-    std::vector<Profile::BranchCount> counters;
-    for (const auto& counter : loop.counters()) {
-      counters.push_back({counter.op_id(), counter.branch()});
-    }
-    return MakeCompiledLoopThunk(std::move(info), loop.symbol(), std::move(counters));
-  }
-
   ThunkOr Build(const proto::Thunk& thunk, ThunkInfo info) {
     TILERUN_RETURN_IF_ERROR(ReadCommonFields(thunk, info));
     const auto named = [&info](std::string_view kind) {
@@ -102,15 +92,14 @@ class ThunkBuilder {
     };
     switch (thunk.kind_case()) {
       case proto::Thunk::kKernel:
-        return MakeKernelThunk(named("kernel"), thunk.kernel().symbol(),
-                               thunk.kernel().step_count(), thunk.kernel().task_count());
+        return loader_.Load(thunk, std::move(info));
       case proto::Thunk::kEvaluate:
         return MakeEvaluateThunk(named("evaluate"));
       case proto::Thunk::kLibrary: {
         const ir::Family family = info.op != nullptr ? ir::FamilyOf(*info.op) : ir::Family::kNone;
         if (family == ir::Family::kHostCall) return MakeHostTransferThunk(std::move(info));
         if (family == ir::Family::kFeed) return MakeFeedThunk(std::move(info));
-        return MakeLibraryThunk(named("library"));
+        return loader_.Load(thunk, std::move(info));
       }
       case proto::Thunk::kCopy:
         return MakeCopyThunk(named("copy"));
@@ -135,7 +124,8 @@ class ThunkBuilder {
         return MakeWaitForStreamsThunk(named("wait"), {ids.begin(), ids.end()});
       }
       case proto::Thunk::kCompiledLoop:
-        return BuildCompiledLoop(thunk.compiled_loop(), std::move(info));
+        TILERUN_RETURN_IF_ERROR(AddNested(thunk.compiled_loop().callees(), info));
+        return loader_.Load(thunk, std::move(info));
       case proto::Thunk::kCollective:
         return MakeCollectiveThunk(std::move(info));
       case proto::Thunk::KIND_NOT_SET:
@@ -146,14 +136,15 @@ class ThunkBuilder {
 
   const proto::Program& program_;
   const std::span<ir::Op* const> ops_;
+  Loader& loader_;
   int count_ = 0;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Thunk>> BuildThunks(const proto::Program& program,
-                                                   std::span<ir::Op* const> ops) {
-  return ThunkBuilder(program, ops).BuildRoot();
+                                                   std::span<ir::Op* const> ops, Loader& loader) {
+  return ThunkBuilder(program, ops, loader).BuildRoot();
 }
 
 }  // namespace tilerun::runtime

@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/ir/ir.h"
 #include "compiler/program.pb.h"
+#include "driver/runtime/loader.h"
 #include "driver/runtime/thunk.h"
 
 namespace tilerun::runtime {
@@ -13,6 +14,6 @@ namespace tilerun::runtime {
 // The program's thunks as one sequence, not yet prepared. `ops` is by id, and must outlive them.
 // It checks that they name only ops and memory that the program has.
 absl::StatusOr<std::unique_ptr<Thunk>> BuildThunks(const proto::Program& program,
-                                                   std::span<ir::Op* const> ops);
+                                                   std::span<ir::Op* const> ops, Loader& loader);
 
 }  // namespace tilerun::runtime

@@ -1,55 +1,15 @@
 #include "driver/runtime/compute_thunks.h"
 
-#include <algorithm>
 #include <bit>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
-#include "base/thread_pool.h"
-#include "compiler/codegen/abi.h"
 #include "compiler/eval/evaluator.h"
 #include "driver/executor/host_bytes.h"
-#include "driver/kernels/library_kernel.h"
-#include "driver/kernels/ranges.h"
 
 namespace tilerun::runtime {
 namespace {
-
-class KernelThunk final : public Thunk {
- public:
-  KernelThunk(ThunkInfo info, std::string symbol, int64_t step_count, int64_t task_count)
-      : Thunk(std::move(info)),
-        symbol_(std::move(symbol)),
-        step_count_(step_count),
-        task_count_(std::min(task_count, step_count)) {}
-
-  absl::Status Prepare(PrepareContext& context) override {
-    if (step_count_ < 0) return absl::InvalidArgumentError("its step count is negative");
-    TILERUN_ASSIGN_OR_RETURN(void* const address, context.code.Lookup(symbol_));
-    function_ = reinterpret_cast<codegen::KernelFunction>(address);
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status Perform(RunContext& run) const override {
-    const auto buffers = run.Addresses(inputs(), outputs());
-    if (task_count_ > 1) {
-      ThreadPool::Shared().ParallelFor(task_count_, [&](int64_t task) {
-        const kernels::Range steps = kernels::PartOf(step_count_, task_count_, task);
-        function_(buffers.data(), steps.begin, steps.end);
-      });
-    } else if (step_count_ > 0) {
-      function_(buffers.data(), 0, step_count_);
-    }
-    return absl::OkStatus();
-  }
-
-  const std::string symbol_;
-  const int64_t step_count_;
-  const int64_t task_count_;
-  codegen::KernelFunction function_ = nullptr;
-};
 
 class EvaluateThunk final : public Thunk {
  public:
@@ -65,24 +25,6 @@ class EvaluateThunk final : public Thunk {
   absl::Status Perform(RunContext& run) const override {
     return eval::Evaluate(*op(), run.Addresses(inputs()), run.Addresses(outputs()));
   }
-};
-
-class LibraryThunk final : public Thunk {
- public:
-  using Thunk::Thunk;
-
-  absl::Status Prepare(PrepareContext&) override {
-    TILERUN_RETURN_IF_ERROR(CheckSlicesFitOp());
-    TILERUN_ASSIGN_OR_RETURN(kernel_, kernels::MakeLibraryKernel(*op()));
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status Perform(RunContext& run) const override {
-    return kernel_->Run(run.info(), run.Addresses(inputs()), run.Addresses(outputs()));
-  }
-
-  std::unique_ptr<kernels::LibraryKernel> kernel_;
 };
 
 class CopyThunk final : public Thunk {
@@ -130,17 +72,8 @@ class MemsetThunk final : public Thunk {
 
 }  // namespace
 
-std::unique_ptr<Thunk> MakeKernelThunk(ThunkInfo info, std::string symbol, int64_t step_count,
-                                       int64_t task_count) {
-  return std::make_unique<KernelThunk>(std::move(info), std::move(symbol), step_count, task_count);
-}
-
 std::unique_ptr<Thunk> MakeEvaluateThunk(ThunkInfo info) {
   return std::make_unique<EvaluateThunk>(std::move(info));
-}
-
-std::unique_ptr<Thunk> MakeLibraryThunk(ThunkInfo info) {
-  return std::make_unique<LibraryThunk>(std::move(info));
 }
 
 std::unique_ptr<Thunk> MakeCopyThunk(ThunkInfo info) {

@@ -5,8 +5,7 @@
 #include <utility>
 
 #include "base/status.h"
-#include "compiler/codegen/abi.h"
-#include "driver/runtime/run_model.h"
+#include "driver/runtime/counting_thunk.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -46,38 +45,6 @@ class WaitForStreamsThunk final : public Thunk {
   }
 
   const std::vector<uint32_t> stream_ids_;
-};
-
-// A thunk that counts trips or branches in each run, and adds the counts to its profile and model.
-class CountingThunk : public Thunk {
- public:
-  using Thunk::Thunk;
-
-  void Initialize(RunContext& run) const final { std::fill_n(Counters(run), labels_.size(), 0); }
-
-  void Cleanup(RunContext& run) const final {
-    ModelledRun* const modelled = run.bindings().modelled.get();
-    if (run.profile() == nullptr && modelled == nullptr) return;
-    for (size_t i = 0; i < labels_.size(); ++i) {
-      const Profile::BranchCount count = {labels_[i].op_id, labels_[i].branch, Counters(run)[i]};
-      if (run.profile() != nullptr) run.profile()->branches.push_back(count);
-      if (modelled != nullptr) modelled->Count(count);
-    }
-  }
-
- protected:
-  void ReserveCounters(PrepareContext& context, std::vector<Profile::BranchCount> labels) {
-    labels_ = std::move(labels);
-    first_counter_ = context.counter_count;
-    context.counter_count += static_cast<int>(labels_.size());
-    context.staged.push_back(this);
-  }
-
-  int64_t* Counters(RunContext& run) const { return run.counters() + first_counter_; }
-
- private:
-  std::vector<Profile::BranchCount> labels_;
-  int first_counter_ = 0;
 };
 
 class WhileThunk final : public CountingThunk {
@@ -128,53 +95,6 @@ class ConditionalThunk final : public CountingThunk {
   }
 };
 
-class CompiledLoopThunk final : public CountingThunk {
- public:
-  CompiledLoopThunk(ThunkInfo info, std::string symbol, std::vector<Profile::BranchCount> counters)
-      : CountingThunk(std::move(info)),
-        symbol_(std::move(symbol)),
-        counters_(std::move(counters)) {}
-
-  absl::Status Prepare(PrepareContext& context) override {
-    TILERUN_ASSIGN_OR_RETURN(void* const address, context.code.Lookup(symbol_));
-    function_ = reinterpret_cast<codegen::LoopFunction>(address);
-    ReserveCounters(context, counters_);
-    return absl::OkStatus();
-  }
-
- private:
-  struct Caller {
-    const CompiledLoopThunk& loop;
-    RunContext& run;
-    absl::Status failure;
-  };
-
-  // Generated code cannot be unwound, so no exception may leave here.
-  static int32_t Call(codegen::LoopContext* context, int32_t callee) noexcept {
-    Caller& caller = *static_cast<Caller*>(context->runtime);
-    caller.failure = CatchAll([&] {
-      const Thunks& callees = caller.loop.nested();
-      TILERUN_CHECK(callee >= 0 && callee < std::ssize(callees));
-      return caller.loop.RunNested(*callees[callee], caller.run);
-    });
-    return caller.failure.ok() ? 0 : 1;
-  }
-
-  absl::Status Perform(RunContext& run) const override {
-    Caller caller = {.loop = *this, .run = run};
-    codegen::LoopContext context = {.allocations = run.allocations(),
-                                    .cancelled = &run.cancelled(),
-                                    .counters = Counters(run),
-                                    .call = Call,
-                                    .runtime = &caller};
-    return function_(&context) == codegen::LoopStatus::kCancelled ? RunCancelled() : caller.failure;
-  }
-
-  const std::string symbol_;
-  const std::vector<Profile::BranchCount> counters_;
-  codegen::LoopFunction function_ = nullptr;
-};
-
 }  // namespace
 
 std::unique_ptr<Thunk> MakeSequenceThunk(ThunkInfo info) {
@@ -191,12 +111,6 @@ std::unique_ptr<Thunk> MakeConditionalThunk(ThunkInfo info) {
 
 std::unique_ptr<Thunk> MakeWaitForStreamsThunk(ThunkInfo info, std::vector<uint32_t> stream_ids) {
   return std::make_unique<WaitForStreamsThunk>(std::move(info), std::move(stream_ids));
-}
-
-std::unique_ptr<Thunk> MakeCompiledLoopThunk(ThunkInfo info, std::string symbol,
-                                             std::vector<Profile::BranchCount> counters) {
-  return std::make_unique<CompiledLoopThunk>(std::move(info), std::move(symbol),
-                                             std::move(counters));
 }
 
 }  // namespace tilerun::runtime

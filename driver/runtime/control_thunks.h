@@ -3,10 +3,8 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <vector>
 
-#include "driver/runtime/profile.h"
 #include "driver/runtime/thunk.h"
 
 namespace tilerun::runtime {
@@ -17,8 +15,5 @@ std::unique_ptr<Thunk> MakeWhileThunk(ThunkInfo info);
 // The nested thunks are the branches.
 std::unique_ptr<Thunk> MakeConditionalThunk(ThunkInfo info);
 std::unique_ptr<Thunk> MakeWaitForStreamsThunk(ThunkInfo info, std::vector<uint32_t> stream_ids);
-// The nested thunks are the callees.
-std::unique_ptr<Thunk> MakeCompiledLoopThunk(ThunkInfo info, std::string symbol,
-                                             std::vector<Profile::BranchCount> counters);
 
 }  // namespace tilerun::runtime

@@ -12,8 +12,10 @@ namespace tilerun {
 
 using runtime::LoadedProgram;
 
-absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(compiler::CompiledProgram compiled) {
-  TILERUN_ASSIGN_OR_RETURN(auto program, LoadedProgram::Load(std::move(compiled)));
+absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(
+    compiler::CompiledProgram compiled, std::unique_ptr<runtime::Loader> loader) {
+  TILERUN_ASSIGN_OR_RETURN(auto program,
+                           LoadedProgram::Load(std::move(compiled), std::move(loader)));
   return std::unique_ptr<Executable>(new Executable(std::move(program)));
 }
 

@@ -11,8 +11,8 @@
 #include "base/shape.h"
 #include "driver/executor/event.h"
 #include "driver/executor/executor.h"
+#include "driver/executor/run_info.h"
 #include "driver/executor/tensor_control.h"
-#include "driver/kernels/run_info.h"
 #include "driver/runtime/profile.h"
 
 namespace tilerun {
@@ -37,6 +37,7 @@ class Program;
 
 namespace runtime {
 class LoadedProgram;
+class Loader;
 struct ProgramEffects;
 }  // namespace runtime
 
@@ -53,7 +54,7 @@ struct LaunchOptions {
   // The rest is internal.
 
   // For FFI handlers. The list is copied; the objects must last until the run ends.
-  std::span<const kernels::UserData> user_data;
+  std::span<const UserData> user_data;
 
   // For each channel of the program's sends and receives, the id of the function that the host
   // calls on it. The list is copied.
@@ -107,7 +108,8 @@ class TILERUN_API Executable {
   // The rest is internal.
 
   // Checks the program, links its code and plans its library calls.
-  static absl::StatusOr<std::unique_ptr<Executable>> Load(compiler::CompiledProgram compiled);
+  static absl::StatusOr<std::unique_ptr<Executable>> Load(compiler::CompiledProgram compiled,
+                                                          std::unique_ptr<runtime::Loader> loader);
   // The optimised IR, with op ids and source locations.
   const ir::Block& ir() const;
   // The Program without its `ir`, whose constants would otherwise be held twice.

@@ -7,7 +7,7 @@
 
 #include "absl/strings/numbers.h"
 #include "base/status.h"
-#include "compiler/import/mlir_import.h"
+#include "compiler/frontend/mlir/mlir_import.h"
 #include "compiler/ir/builtins.h"
 #include "compiler/spmd/custom_partitioning.h"
 #include "compiler/spmd/sharding.h"
@@ -28,7 +28,7 @@ absl::StatusOr<std::string> CallAndWait(int64_t function, std::string operands) 
 }
 
 absl::StatusOr<spmd::WorkOnShards> AskForWork(const ir::Op& call, std::vector<Sharding> suggested,
-                                              const import::Devices& devices) {
+                                              const frontend::Devices& devices) {
   int64_t function = 0;
   if (!absl::SimpleAtoi(call.String(ir::Attr::kBackendConfig), &function)) {
     return absl::InvalidArgumentError("its backend_config must be the id of a host function");
@@ -42,7 +42,8 @@ absl::StatusOr<spmd::WorkOnShards> AskForWork(const ir::Op& call, std::vector<Sh
   }
   const std::string_view rest = std::string_view(answer).substr(sizeof(size));
   TILERUN_ASSIGN_OR_RETURN(const Sharding chosen, Sharding::FromProto(rest.substr(0, size)));
-  TILERUN_ASSIGN_OR_RETURN(ir::Module body, import::ImportMlirBytecode(rest.substr(size), devices));
+  TILERUN_ASSIGN_OR_RETURN(ir::Module body,
+                           frontend::ImportMlirBytecode(rest.substr(size), devices));
   return spmd::WorkOnShards{chosen.elements(), std::move(body.main)};
 }
 

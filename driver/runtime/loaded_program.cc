@@ -48,9 +48,10 @@ bool NamesOp(const absl::Status& status, const Thunk& thunk) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Load(
-    compiler::CompiledProgram compiled) {
+    compiler::CompiledProgram compiled, std::unique_ptr<Loader> loader) {
   auto program = std::make_shared<LoadedProgram>();
   program->compiled_ = std::move(compiled);
+  program->loader_ = std::move(loader);
   const absl::Status status = CatchAll([&] {
     TILERUN_RETURN_IF_ERROR(program->ReadProgram());
     return program->PrepareThunks();
@@ -74,7 +75,7 @@ absl::Status LoadedProgram::ReadProgram() {
   }
   cliques_ = collectives::Cliques(static_cast<int>(device_count), compiled_.name);
   TILERUN_ASSIGN_OR_RETURN(ir_, ir::FromProto(program.ir()));
-  if (!program.tile_plan().empty()) {
+  if (!program.target_data().empty()) {
     fingerprint_ = std::hash<std::string>()(program.ir().SerializeAsString());
   }
   program.clear_ir();
@@ -92,15 +93,13 @@ absl::Status LoadedProgram::ReadProgram() {
   effects_ = ProgramEffects::Of(ir_);
   needs_device_ = !program.is_host_work();
   TILERUN_ASSIGN_OR_RETURN(plan_, BufferPlan::Read(program, ir_, ops));
-  TILERUN_ASSIGN_OR_RETURN(root_, BuildThunks(program, ops));
+  TILERUN_RETURN_IF_ERROR(loader_->Link(program));
+  TILERUN_ASSIGN_OR_RETURN(root_, BuildThunks(program, ops, *loader_));
   return CheckRaces(*root_);
 }
 
 absl::Status LoadedProgram::PrepareThunks() {
-  const auto& objects = compiled_.program.objects();
-  TILERUN_ASSIGN_OR_RETURN(code_, codegen::LoadedCode::Load(std::vector<std::string_view>(
-                                      objects.begin(), objects.end())));
-  PrepareContext context = {.code = *code_, .cliques = cliques_};
+  PrepareContext context = {.cliques = cliques_};
   absl::Status status;
   Walk(*root_, [&](Thunk& thunk) {
     if (!status.ok()) return;

@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/codegen/loaded_code.h"
 #include "compiler/compiler.h"
 #include "driver/runtime/buffer_plan.h"
 #include "driver/runtime/device_constants.h"
+#include "driver/runtime/loader.h"
 #include "driver/runtime/profile.h"
 #include "driver/runtime/program_effects.h"
 #include "driver/runtime/thunk.h"
@@ -25,7 +25,7 @@ namespace tilerun::runtime {
 class LoadedProgram {
  public:
   static absl::StatusOr<std::shared_ptr<const LoadedProgram>> Load(
-      compiler::CompiledProgram compiled);
+      compiler::CompiledProgram compiled, std::unique_ptr<Loader> loader);
 
   // Without the proto's IR.
   const compiler::CompiledProgram& compiled() const { return compiled_; }
@@ -70,7 +70,7 @@ class LoadedProgram {
   bool needs_device_ = true;
   std::optional<size_t> fingerprint_;  // See ModelledProgram::Traits.
 
-  std::unique_ptr<codegen::LoadedCode> code_;
+  std::unique_ptr<Loader> loader_;
   std::unique_ptr<Thunk> root_;
   std::vector<const Thunk*> staged_;
   collectives::Cliques cliques_;

@@ -7,7 +7,7 @@
 namespace tilerun::runtime {
 namespace {
 
-kernels::RunInfo DescribeNewRun(ExecutorCore& core, const RunBindings& bindings) {
+RunInfo DescribeNewRun(ExecutorCore& core, const RunBindings& bindings) {
   static std::atomic<int64_t> next_id = 1;
   const DeviceDescription& device = core.allocator().description();
   return {

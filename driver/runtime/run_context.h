@@ -15,7 +15,7 @@
 #include "base/cpu_claim.h"
 #include "driver/executor/event.h"
 #include "driver/executor/memory.h"
-#include "driver/kernels/run_info.h"
+#include "driver/executor/run_info.h"
 #include "driver/runtime/profile.h"
 
 namespace tilerun {
@@ -47,10 +47,10 @@ struct Slice {
 struct RunBindings {
   const std::atomic<bool>& cancelled;
   std::shared_ptr<Profile> profile;
-  std::vector<kernels::UserData> user_data;
+  std::vector<UserData> user_data;
   std::vector<int64_t> host_functions;
   std::shared_ptr<collectives::Member> member;
-  kernels::LogicalDevice logical_device;
+  LogicalDevice logical_device;
   std::shared_ptr<ModelledRun> modelled;  // Null unless the device is simulated.
   std::shared_ptr<EffectfulRun> effects;  // Null unless the program has some.
 };
@@ -62,7 +62,7 @@ class RunContext {
   RunContext(ExecutorCore& core, std::span<std::byte* const> allocations, int counter_count,
              const RunBindings& bindings);
 
-  const kernels::RunInfo& info() const { return info_; }
+  const RunInfo& info() const { return info_; }
   const RunBindings& bindings() const { return bindings_; }
   ExecutorCore& core() const { return core_; }
 
@@ -104,7 +104,7 @@ class RunContext {
 
   ExecutorCore& core_;
   const RunBindings& bindings_;
-  const kernels::RunInfo info_;
+  const RunInfo info_;
   const std::span<std::byte* const> allocations_;
   const std::atomic<bool>& cancelled_;
   Profile* const profile_;

@@ -53,7 +53,7 @@ class ModelledProgram {
     bool talks_to_host = false;   // Through feeds or callbacks.
     int64_t constant_bytes = 0;   // That were placed in device memory.
     int64_t temporary_bytes = 0;  // Of the code that the host runs.
-    // Of the IR with its constants, if the program was compiled for a chip.
+    // Of the IR with its constants, if the program was compiled for this model.
     std::optional<size_t> fingerprint;
   };
 

@@ -11,7 +11,6 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "compiler/codegen/loaded_code.h"
 #include "compiler/ir/ir.h"
 #include "driver/collectives/cliques.h"
 #include "driver/runtime/run_context.h"
@@ -40,7 +39,6 @@ struct ThunkInfo {
 
 // What thunks may use, and ask for, while their program loads.
 struct PrepareContext {
-  const codegen::LoadedCode& code;
   collectives::Cliques& cliques;
   int counter_count = 0;                    // Grows as thunks reserve a run's counters.
   std::map<int64_t, int> channel_counters;  // The first of those that a channel's thunks share.

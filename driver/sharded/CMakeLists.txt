@@ -1,3 +1,3 @@
 tilerun_library(sharded
-  SOURCES halo_exchange.cc shard_layout.cc sharded_tensor.cc
-  DEPS tilerun_compiler tilerun_runtime)
+  SOURCES halo_module.cc shard_layout.cc sharded_tensor.cc
+  DEPS tilerun_runtime)

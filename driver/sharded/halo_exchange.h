@@ -9,17 +9,11 @@
 
 namespace tilerun {
 
-namespace config {
-class Chip;
-}  // namespace config
-
 // The program that fills the halos of tensors of one layout. Any thread may call.
 class TILERUN_API HaloExchange {
  public:
-  // With a `chip`, which is internal, tilesim charges the exchange to its links.
   static absl::StatusOr<HaloExchange> Compile(ShardLayout layout,
-                                              const config::Options& options = {},
-                                              const config::Chip* chip = nullptr);
+                                              const config::Options& options = {});
 
   // Queues the copies of each shard's borders to its neighbours' halos, corners included. A halo
   // without a neighbour keeps its values. This donates the shards, so that only borders move, and

@@ -16,13 +16,13 @@ namespace {
 
 using Kind = Sharding::Kind;
 
-Dims TileCounts(const Sharding& sharding, int64_t rank) {
+Dims PartCounts(const Sharding& sharding, int64_t rank) {
   return sharding.kind() == Kind::kTiled ? sharding.tiles() : Dims(rank, 1);
 }
 
-// The device's place in the grid of tiles.
-Dims TileOf(const Sharding& sharding, int64_t rank, int64_t device) {
-  return sharding.ShardBox({.dims = TileCounts(sharding, rank)}, device).start;
+// The device's place in the grid of parts.
+Dims PartOf(const Sharding& sharding, int64_t rank, int64_t device) {
+  return sharding.ShardBox({.dims = PartCounts(sharding, rank)}, device).start;
 }
 
 bool HasNothing(const Sharding& sharding, int64_t device) {
@@ -40,22 +40,22 @@ absl::Status CheckKind(const Sharding& sharding) {
       sharding.ToString()));
 }
 
-absl::Status Complete(ShardLayout::Cut& cut, int64_t size, int64_t tiles) {
+absl::Status Complete(ShardLayout::Cut& cut, int64_t size, int64_t parts) {
   if (cut.sizes.empty()) {
-    const int64_t even = CeilDiv(size, tiles);
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      cut.sizes.push_back(std::clamp<int64_t>(size - tile * even, 0, even));
+    const int64_t even = CeilDiv(size, parts);
+    for (int64_t part = 0; part < parts; ++part) {
+      cut.sizes.push_back(std::clamp<int64_t>(size - part * even, 0, even));
     }
   }
   int64_t left = size;
   for (const int64_t part : cut.sizes) left = part >= 0 && part <= left ? left - part : -1;
-  if (std::ssize(cut.sizes) != tiles || left != 0) {
+  if (std::ssize(cut.sizes) != parts || left != 0) {
     return absl::InvalidArgumentError(
-        absl::StrFormat("it needs %d sizes that add up to %d, but has {%s}", tiles, size,
+        absl::StrFormat("it needs %d sizes that add up to %d, but has {%s}", parts, size,
                         absl::StrJoin(cut.sizes, ", ")));
   }
   const auto [narrow, wide] = std::minmax(cut.low_halo, cut.high_halo);
-  const int64_t limit = tiles > 1 || cut.periodic ? std::ranges::min(cut.sizes) : kMaxArrayBytes;
+  const int64_t limit = parts > 1 || cut.periodic ? std::ranges::min(cut.sizes) : kMaxArrayBytes;
   if (narrow >= 0 && wide <= limit) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrFormat("its halos are %d and %d wide, but must be from 0 to %d, its smallest shard",
@@ -80,11 +80,11 @@ absl::StatusOr<ShardLayout> ShardLayout::Create(Shape shape, Sharding sharding,
   }
   ShardLayout layout;
   layout.shard_shape_ = shape;
-  const Dims tiles = TileCounts(sharding, shape.rank());
+  const Dims parts = PartCounts(sharding, shape.rank());
   for (int64_t d = 0; d < shape.rank(); ++d) {
     Cut& cut = cuts[d];
     TILERUN_RETURN_IF_ERROR(
-        WithContext(Complete(cut, shape.dims[d], tiles[d]), absl::StrFormat("dimension %d", d)));
+        WithContext(Complete(cut, shape.dims[d], parts[d]), absl::StrFormat("dimension %d", d)));
     layout.shard_shape_.dims[d] = cut.low_halo + std::ranges::max(cut.sizes) + cut.high_halo;
   }
   TILERUN_RETURN_IF_ERROR(layout.shard_shape_.Validate());
@@ -98,18 +98,18 @@ absl::StatusOr<ShardLayout> ShardLayout::Create(Shape shape, Sharding sharding,
 Sharding::Box ShardLayout::BoxOf(int64_t device) const {
   if (sharding_.kind() != Kind::kTiled) return sharding_.ShardBox(shape_, device);
   Sharding::Box box;
-  for (size_t d = 0; const int64_t tile : TileOf(sharding_, shape_.rank(), device)) {
+  for (size_t d = 0; const int64_t part : PartOf(sharding_, shape_.rank(), device)) {
     const Dims& sizes = cuts_[d++].sizes;
-    box.start.push_back(std::reduce(sizes.begin(), sizes.begin() + tile));
-    box.limit.push_back(box.start.back() + sizes[tile]);
+    box.start.push_back(std::reduce(sizes.begin(), sizes.begin() + part));
+    box.limit.push_back(box.start.back() + sizes[part]);
   }
   return box;
 }
 
-bool ShardLayout::HasTilesOf(const Sharding& other) const {
+bool ShardLayout::HasShardsOf(const Sharding& other) const {
   const int64_t rank = shape_.rank();
   for (int64_t device = 0; device < device_count_; ++device) {
-    if (TileOf(other, rank, device) != TileOf(sharding_, rank, device) ||
+    if (PartOf(other, rank, device) != PartOf(sharding_, rank, device) ||
         HasNothing(other, device) != HasNothing(sharding_, device)) {
       return false;
     }
@@ -168,7 +168,7 @@ absl::Status ShardLayout::Join(std::span<const HostShard> shards,
                           own.ToString(), shard_shape_.ToString(), shape.ToString(), bytes.size()));
     }
     if (HasNothing(sharding_, device)) continue;
-    if (!joined.insert(TileOf(sharding_, own.rank(), device)).second) continue;
+    if (!joined.insert(PartOf(sharding_, own.rank(), device)).second) continue;
     CopyBox(own, bytes.data(), {shape.dims, shape == own ? Dims(own.rank(), 0) : LowHalos()},
             whole.data(), {shape_.dims, BoxOf(device).start});
   }

@@ -25,10 +25,10 @@ class TILERUN_API ShardLayout {
  public:
   // How one dimension is cut.
   struct Cut {
-    Dims sizes;  // One for each tile. If there are none, they are as Sharding::ShardBox has them.
+    Dims sizes;  // One for each part. If there are none, they are as Sharding::ShardBox has them.
     int64_t low_halo = 0;
     int64_t high_halo = 0;
-    bool periodic = false;  // Whether the first and the last tile are neighbours.
+    bool periodic = false;  // Whether the first and the last part are neighbours.
 
     bool operator==(const Cut&) const = default;
   };
@@ -51,8 +51,8 @@ class TILERUN_API ShardLayout {
 
   // The device's own elements.
   Sharding::Box BoxOf(int64_t device) const;
-  // Whether `other`, which suits this array, gives each device the same tile.
-  bool HasTilesOf(const Sharding& other) const;
+  // Whether `other`, which suits this array, gives each device the same part.
+  bool HasShardsOf(const Sharding& other) const;
 
   // The whole array is dense and row-major, and there is a shard for each device.
   absl::StatusOr<std::vector<HostShard>> Split(std::span<const std::byte> whole,

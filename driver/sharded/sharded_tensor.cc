@@ -29,7 +29,7 @@ absl::Status CheckSuits(const ShardLayout& layout, size_t index, std::span<const
   TILERUN_ASSIGN_OR_RETURN(const Sharding wanted,
                            Sharding::Parse(shardings[static_cast<int>(index)]));
   TILERUN_RETURN_IF_ERROR(wanted.Check(layout.shape(), layout.device_count()));
-  if (layout.HasTilesOf(wanted)) return absl::OkStatus();
+  if (layout.HasShardsOf(wanted)) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrFormat("its sharding is %s, but the program's is %s",
                                                     layout.sharding().ToString(),
                                                     wanted.ToString()));

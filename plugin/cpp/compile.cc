@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "base/status.h"
-#include "compiler/import/mlir_import.h"
 #include "config/options.h"
-#include "plugin/build_executable.h"
+#include "plugin/compile.h"
 
 namespace tilerun {
 
@@ -18,16 +17,16 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileStableHlo(
   }
   return CatchAll([&]() -> absl::StatusOr<std::unique_ptr<Executable>> {
     TILERUN_RETURN_IF_ERROR(config::Validate(options));
-    TILERUN_ASSIGN_OR_RETURN(ir::Module module,
-                             import::ImportMlirBytecode(
-                                 bytecode, {.partition_count = static_cast<int>(devices.size())}));
+    TILERUN_ASSIGN_OR_RETURN(
+        ir::Module module,
+        plugin::Import("mlir", bytecode, {.partition_count = static_cast<int>(devices.size())}));
     // One program serves all its devices, so it must fit the one with the least memory.
     const Executor& smallest = **std::ranges::min_element(
         devices, {}, [](const auto& device) { return device->description().memory_bytes; });
     const config::Options own =
         config::WithDefaults(config::ForDevice(options, smallest.description().ordinal));
-    TILERUN_ASSIGN_OR_RETURN(const auto chip, plugin::ChipOf(smallest, own));
-    return plugin::BuildExecutable(std::move(module), smallest, own, chip);
+    TILERUN_ASSIGN_OR_RETURN(const auto target, plugin::TargetOf(smallest, own));
+    return plugin::BuildExecutable(std::move(module), smallest, own, *target);
   });
 }
 

@@ -12,7 +12,7 @@
 #include "config/options.h"
 #include "driver/cache/envelope.h"
 #include "driver/cache/export.h"
-#include "plugin/build_executable.h"
+#include "plugin/compile.h"
 #include "plugin/pjrt/device.h"
 #include "plugin/process.h"
 
@@ -101,12 +101,13 @@ absl::Status ExportedExecutable::State::Build(const proto::ExportedExecutable& e
   TILERUN_ASSIGN_OR_RETURN(const config::Options options,
                            cache::WithOptionsOf(exported, config::ForDevice(opened.options, 0)));
 
-  TILERUN_ASSIGN_OR_RETURN(ir::Module module, cache::Import(exported.format(), exported.program()));
+  TILERUN_ASSIGN_OR_RETURN(ir::Module module,
+                           plugin::Import(exported.format(), exported.program()));
   TILERUN_ASSIGN_OR_RETURN(parameter_residencies, ResidenciesOf(module.parameter_memory_kinds));
   TILERUN_ASSIGN_OR_RETURN(result_residencies, ResidenciesOf(module.result_memory_kinds));
-  TILERUN_ASSIGN_OR_RETURN(const auto chip, plugin::ChipOf(*executor, options));
+  TILERUN_ASSIGN_OR_RETURN(const auto target, plugin::TargetOf(*executor, options));
   TILERUN_ASSIGN_OR_RETURN(executable,
-                           plugin::BuildExecutable(std::move(module), *executor, options, chip,
+                           plugin::BuildExecutable(std::move(module), *executor, options, *target,
                                                    cache::CodeOf(exported)));
   return absl::OkStatus();
 }

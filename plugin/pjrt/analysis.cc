@@ -11,11 +11,11 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "compiler/hlo/hlo_outline.h"
+#include "compiler/frontend/hlo/hlo_outline.h"
 #include "compiler/ir/printer.h"
-#include "compiler/tiles/tally.h"
 #include "plugin/pjrt/bind.h"
 #include "plugin/pjrt/executable.h"
+#include "targets/sim/plan/tally.h"
 
 namespace tilerun::pjrt {
 namespace {
@@ -55,7 +55,7 @@ absl::Status OptimizedProgram(PJRT_Executable_OptimizedProgram_Args& args) {
 // Only a program for tilesim has one.
 std::optional<proto::TilePlan> TilePlanOf(const proto::Program& program) {
   proto::TilePlan plan;
-  if (program.tile_plan().empty() || !plan.ParseFromString(program.tile_plan()))
+  if (program.target_data().empty() || !plan.ParseFromString(program.target_data()))
     return std::nullopt;
   return plan;
 }

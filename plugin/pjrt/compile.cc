@@ -1,6 +1,8 @@
+#include "plugin/compile.h"
+
 #include <algorithm>
 #include <map>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -8,10 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status.h"
-#include "compiler/import/mlir_import.h"
 #include "config/options.h"
 #include "driver/runtime/host_functions.h"
-#include "plugin/build_executable.h"
 #include "plugin/pjrt/client.h"
 #include "plugin/pjrt/compile_options.pb.h"
 #include "plugin/pjrt/executable.h"
@@ -26,11 +26,11 @@ std::string ToText(const CompileOptions::Value& value) {
 }
 
 // All that a program is compiled for.
-struct Target {
+struct Goal {
   const Executor* executor = nullptr;  // Stands for all the devices.
   config::Options options;             // Its `sim` is that of the executor.
-  std::optional<config::Chip> chip;    // Only tilesim has one.
-  import::Devices devices;
+  std::shared_ptr<const compiler::Target> target;
+  frontend::Devices devices;
 };
 
 // One program serves all its devices, so it must fit the one with the least memory.
@@ -42,33 +42,33 @@ const Executor& SmallestDevice(const PJRT_Client& client, const Assignment& assi
           })->executor;
 }
 
-absl::StatusOr<Target> TargetFor(const PJRT_Client& client, const Assignment& assignment,
-                                 const CompileOptions& given, const StoredParts& stored) {
+absl::StatusOr<Goal> GoalFor(const PJRT_Client& client, const Assignment& assignment,
+                             const CompileOptions& given, const StoredParts& stored) {
   const auto& parameters = given.build().may_choose_parameter_sharding();
   const auto& results = given.build().may_choose_result_sharding();
-  Target target = {.executor = &SmallestDevice(client, assignment),
-                   .devices = {assignment.replica_count,
-                               assignment.partition_count,
-                               {parameters.begin(), parameters.end()},
-                               {results.begin(), results.end()},
-                               /*has_layouts=*/true}};
-  const int ordinal = target.executor->description().ordinal;
+  Goal goal = {.executor = &SmallestDevice(client, assignment),
+               .devices = {assignment.replica_count,
+                           assignment.partition_count,
+                           {parameters.begin(), parameters.end()},
+                           {results.begin(), results.end()},
+                           /*has_layouts=*/true}};
+  const int ordinal = goal.executor->description().ordinal;
   config::Options options = config::ForDevice(client.options, ordinal);
   if (stored.options) {
     TILERUN_ASSIGN_OR_RETURN(options, stored.options(std::move(options)));
   }
   std::map<std::string, std::string> texts;
   for (const auto& [name, value] : given.compiler_options()) texts[name] = ToText(value);
-  TILERUN_ASSIGN_OR_RETURN(target.options, config::WithCompilerOptions(std::move(options), texts));
-  TILERUN_ASSIGN_OR_RETURN(target.chip, plugin::ChipOf(*target.executor, target.options));
-  return target;
+  TILERUN_ASSIGN_OR_RETURN(goal.options, config::WithCompilerOptions(std::move(options), texts));
+  TILERUN_ASSIGN_OR_RETURN(goal.target, plugin::TargetOf(*goal.executor, goal.options));
+  return goal;
 }
 
 // From the framework's program to a loaded one.
 absl::StatusOr<std::shared_ptr<Program>> Build(std::string_view format, std::string_view code,
-                                               const Target& target,
+                                               const Goal& goal,
                                                const cache::OfferedCode& offered) {
-  TILERUN_ASSIGN_OR_RETURN(ir::Module module, cache::Import(format, code, target.devices));
+  TILERUN_ASSIGN_OR_RETURN(ir::Module module, plugin::Import(format, code, goal.devices));
   const std::vector<std::string> parameter_kinds = module.parameter_memory_kinds;
   const std::vector<std::string> result_kinds = module.result_memory_kinds;
   const std::map<int, Dims> parameter_orders = module.parameter_orders;
@@ -77,8 +77,8 @@ absl::StatusOr<std::shared_ptr<Program>> Build(std::string_view format, std::str
   TILERUN_RETURN_IF_ERROR(AskHostToPartition(module));
   TILERUN_ASSIGN_OR_RETURN(program->host_functions, DetachHostFunctions(module));
   TILERUN_ASSIGN_OR_RETURN(program->executable,
-                           plugin::BuildExecutable(std::move(module), *target.executor,
-                                                   target.options, target.chip, offered));
+                           plugin::BuildExecutable(std::move(module), *goal.executor, goal.options,
+                                                   *goal.target, offered));
   const Executable& executable = *program->executable;
   TILERUN_ASSIGN_OR_RETURN(program->parameters, Signature::Make(executable.parameter_shapes(),
                                                                 parameter_kinds, parameter_orders));
@@ -105,13 +105,13 @@ absl::Status CompileStored(PJRT_Client_Compile_Args& args, const StoredParts& st
     return absl::InvalidArgumentError("the compile options are not a CompileOptionsProto");
   }
   TILERUN_ASSIGN_OR_RETURN(Assignment assignment, Assignment::Read(*args.client, given));
-  TILERUN_ASSIGN_OR_RETURN(Target target, TargetFor(*args.client, assignment, given, stored));
+  TILERUN_ASSIGN_OR_RETURN(Goal goal, GoalFor(*args.client, assignment, given, stored));
   const std::string_view format(args.program->format, args.program->format_size);
   const std::string_view code(args.program->code, args.program->code_size);
   TILERUN_ASSIGN_OR_RETURN(std::shared_ptr<Program> program,
-                           Build(format, code, target, stored.code));
-  program->recipe = {args.client->platform,     std::string(format),       std::string(code),
-                     std::move(target.devices), std::move(target.options), std::move(target.chip)};
+                           Build(format, code, goal, stored.code));
+  program->recipe = {args.client->platform,   std::string(format),     std::string(code),
+                     std::move(goal.devices), std::move(goal.options), std::move(goal.target)};
   program->compile_options = std::move(serialized_options);
   // Ctrl-C in that wait would leave the caller with neither what it donated nor the results.
   const bool waits = args.client->name == "cpu" &&

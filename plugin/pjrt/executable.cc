@@ -9,12 +9,12 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_format.h"
 #include "base/status.h"
-#include "driver/kernels/call_sites.h"
 #include "plugin/pjrt/bind.h"
 #include "plugin/pjrt/buffer.h"
 #include "plugin/pjrt/callback_wait.h"
 #include "plugin/pjrt/event.h"
 #include "plugin/pjrt/ffi.h"
+#include "targets/cpu/library/call_sites.h"
 
 namespace tilerun::pjrt {
 namespace {
@@ -23,9 +23,9 @@ namespace {
 using Arguments = absl::InlinedVector<TensorControl*, 128>;
 
 // The result is never freed: runs outlast their calls, and a script has only so many lines.
-const kernels::CallSites& NoteCallSite(PJRT_LoadedExecutable& loaded, const char* site) {
+const library::CallSites& NoteCallSite(PJRT_LoadedExecutable& loaded, const char* site) {
   static auto& mutex = *new std::mutex;
-  static auto& known = *new std::set<kernels::CallSites>;
+  static auto& known = *new std::set<library::CallSites>;
   const std::scoped_lock lock(mutex);
   if (loaded.first_call_site.empty()) loaded.first_call_site = site;
   return *known.insert({loaded.first_call_site, site}).first;
@@ -33,14 +33,14 @@ const kernels::CallSites& NoteCallSite(PJRT_LoadedExecutable& loaded, const char
 
 // The options point into `user_data`, which starts empty.
 LaunchOptions OptionsOf(const PJRT_LoadedExecutable_Execute_Args& args,
-                        std::vector<kernels::UserData>& user_data) {
+                        std::vector<UserData>& user_data) {
   const Program& program = *args.executable->program;
   const std::span given = UserDataOf(args.options->context);
   user_data.assign(given.begin(), given.end());
   if (args.options->struct_size >= PJRT_STRUCT_SIZE(PJRT_ExecuteOptions, call_location) &&
       args.options->call_location != nullptr && *args.options->call_location != '\0') {
-    const kernels::CallSites& sites = NoteCallSite(*args.executable, args.options->call_location);
-    user_data.push_back({kernels::kCallSitesTypeId, const_cast<kernels::CallSites*>(&sites)});
+    const library::CallSites& sites = NoteCallSite(*args.executable, args.options->call_location);
+    user_data.push_back({library::kCallSitesTypeId, const_cast<library::CallSites*>(&sites)});
   }
   return {.keep_arguments = {args.options->non_donatable_input_indices,
                              args.options->num_non_donatable_input_indices},
@@ -90,7 +90,7 @@ absl::Status ExecuteOnOne(PJRT_Device& device, PJRT_LoadedExecutable_Execute_Arg
   PJRT_LoadedExecutable& loaded = *args.executable;
   const Executable& executable = *loaded.program->executable;
   if (device.executor == nullptr) return device.CheckLocal();
-  std::vector<kernels::UserData> user_data;
+  std::vector<UserData> user_data;
   LaunchOptions options = OptionsOf(args, user_data);
   if (loaded.assignment.device_count() > 1) {
     TILERUN_ASSIGN_OR_RETURN(options.member, loaded.piecemeal_calls->Join(
@@ -108,7 +108,7 @@ absl::Status ExecuteOnOne(PJRT_Device& device, PJRT_LoadedExecutable_Execute_Arg
 absl::Status ExecuteOnAll(PJRT_LoadedExecutable_Execute_Args& args) {
   const Assignment& assignment = args.executable->assignment;
   const Arguments arguments = ArgumentsOf(args);
-  std::vector<kernels::UserData> user_data;
+  std::vector<UserData> user_data;
   const LaunchOptions options = OptionsOf(args, user_data);
   std::vector<DeviceLaunch> launches;
   launches.reserve(args.num_devices);

@@ -9,7 +9,7 @@
 #include "xla/pjrt/c/pjrt_c_api_ffi_extension.h"
 
 struct PJRT_ExecuteContext {
-  std::vector<tilerun::kernels::UserData> user_data;
+  std::vector<tilerun::UserData> user_data;
 };
 
 namespace tilerun::pjrt {
@@ -30,8 +30,8 @@ absl::Status RegisterHandler(PJRT_FFI_Register_Handler_Args& args) {
 
 absl::Status AddUserData(PJRT_FFI_UserData_Add_Args& args) {
   if (args.context == nullptr) return absl::InvalidArgumentError("user data needs a context");
-  std::vector<kernels::UserData>& all = args.context->user_data;
-  if (std::ranges::count(all, args.user_data.type_id, &kernels::UserData::type_id) > 0) {
+  std::vector<UserData>& all = args.context->user_data;
+  if (std::ranges::count(all, args.user_data.type_id, &UserData::type_id) > 0) {
     return absl::AlreadyExistsError("the context already has user data of that type");
   }
   all.push_back({args.user_data.type_id, args.user_data.data});
@@ -54,7 +54,7 @@ void BindExecuteContexts(PJRT_Api& api) {
   Bind(api.PJRT_ExecuteContext_Destroy, [](auto& args) { delete args.context; });
 }
 
-std::span<const kernels::UserData> UserDataOf(const PJRT_ExecuteContext* context) {
+std::span<const UserData> UserDataOf(const PJRT_ExecuteContext* context) {
   if (context == nullptr) return {};
   return context->user_data;
 }

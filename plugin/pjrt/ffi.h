@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "driver/kernels/run_info.h"
+#include "driver/executor/run_info.h"
 #include "xla/pjrt/c/pjrt_c_api.h"
 
 namespace tilerun::pjrt {
@@ -14,6 +14,6 @@ PJRT_Extension_Base* FfiExtension(PJRT_Extension_Base* next);
 void BindExecuteContexts(PJRT_Api& api);
 
 // `context` may be null.
-std::span<const kernels::UserData> UserDataOf(const PJRT_ExecuteContext* context);
+std::span<const UserData> UserDataOf(const PJRT_ExecuteContext* context);
 
 }  // namespace tilerun::pjrt

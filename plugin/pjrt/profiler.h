@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/sim/recording.h"
+#include "targets/sim/device/recording.h"
 #include "xla/pjrt/c/pjrt_c_api.h"
 
 namespace tilerun::pjrt {

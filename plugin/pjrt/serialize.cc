@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "driver/cache/export.h"
+#include "plugin/compile.h"
 #include "plugin/pjrt/bind.h"
 #include "plugin/pjrt/executable.h"
 
@@ -18,8 +19,11 @@ namespace {
 
 absl::Status Serialize(PJRT_Executable_Serialize_Args& args) {
   const Program& program = *args.executable->program;
+  const cache::Recipe& recipe = program.recipe;
+  TILERUN_ASSIGN_OR_RETURN(ir::Module module,
+                           plugin::Import(recipe.format, recipe.program, recipe.devices));
   TILERUN_ASSIGN_OR_RETURN(proto::ExportedExecutable exported,
-                           cache::Export(program.recipe, *program.executable));
+                           cache::Export(recipe, std::move(module), *program.executable));
   exported.set_pjrt_compile_options(program.compile_options);
   TILERUN_ASSIGN_OR_RETURN(std::string bytes, cache::Serialize(exported));
   args.serialized_executable = new PJRT_SerializedExecutable{std::move(bytes)};

@@ -31,8 +31,8 @@ using TakeArray = void (*)(bool is_result, const char* name, const char* type, c
 
 absl::StatusOr<cache::DiskCache::Usage> Survey(const std::filesystem::path& directory,
                                                int64_t max_bytes, bool clear) {
-  absl::StatusOr<cache::Folder> folder =
-      cache::Folder::Open(directory, cache::Folder::IfMissing::kFail, {});
+  absl::StatusOr<cache::CacheDirectory> folder =
+      cache::CacheDirectory::Open(directory, cache::CacheDirectory::IfMissing::kFail, {});
   if (absl::IsNotFound(folder.status())) return cache::DiskCache::Usage();
   if (!folder.ok()) return folder.status();
   const cache::DiskCache disk(*std::move(folder), max_bytes);

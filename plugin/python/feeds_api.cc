@@ -13,12 +13,10 @@
 #include "base/export.h"
 #include "base/status.h"
 #include "driver/executor/executor.h"
-#include "feeds/bench.h"
 #include "feeds/host_embedding.h"
 #include "feeds/infeed.h"
 #include "feeds/outfeed.h"
 #include "feeds/registry.h"
-#include "feeds/soak.h"
 #include "plugin/python/report.h"
 
 namespace tilerun::plugin {
@@ -200,22 +198,6 @@ TILERUN_API int tilerun_embedding_open(NewFeed* opened, const HostSpec* row, std
     }
     return opened->Open(
         std::make_shared<feeds::HostEmbedding>(opened->label, std::move(table), accumulate));
-  });
-}
-
-TILERUN_API int tilerun_feeds_measure(int transport, int64_t bytes, int feed_count, double seconds,
-                                      feeds::Measurement* result) {
-  return Report([&]() -> absl::Status {
-    TILERUN_ASSIGN_OR_RETURN(*result, feeds::Measure(static_cast<feeds::Transport>(transport),
-                                                     bytes, feed_count, FromSeconds(seconds)));
-    return absl::OkStatus();
-  });
-}
-
-TILERUN_API int tilerun_feeds_soak(int64_t elements, uint64_t seed, feeds::SoakReport* report) {
-  return Report([&]() -> absl::Status {
-    TILERUN_ASSIGN_OR_RETURN(*report, feeds::Soak(elements, seed));
-    return absl::OkStatus();
   });
 }
 

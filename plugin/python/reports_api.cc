@@ -4,10 +4,10 @@
 
 #include "base/export.h"
 #include "base/status.h"
-#include "driver/sim/trace_compile.h"
 #include "plugin/process.h"
 #include "plugin/python/report.h"
 #include "plugin/recorder.h"
+#include "targets/sim/device/trace_compile.h"
 
 namespace tilerun::plugin {
 

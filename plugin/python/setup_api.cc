@@ -7,10 +7,10 @@
 
 #include "base/export.h"
 #include "base/status.h"
-#include "driver/kernels/lapack.h"
 #include "plugin/pjrt/buffer.h"
 #include "plugin/process.h"
 #include "plugin/python/report.h"
+#include "targets/cpu/library/lapack.h"
 
 namespace tilerun::plugin {
 
@@ -38,7 +38,7 @@ TILERUN_API int tilerun_keep_open(const char* platform) {
 
 TILERUN_API int tilerun_set_lapack_path(const char* path) {
   return Report([&] {
-    kernels::SetLapackPath(path);
+    library::SetLapackPath(path);
     return absl::OkStatus();
   });
 }

@@ -5,12 +5,13 @@
 
 #include "base/export.h"
 #include "base/status.h"
-#include "compiler/numerics/numerics.h"
 #include "config/chips.h"
+#include "config/options.h"
 #include "driver/executor/executor_core.h"
-#include "driver/sim/simulator.h"
 #include "plugin/process.h"
 #include "plugin/python/report.h"
+#include "targets/sim/device/simulator.h"
+#include "targets/sim/numerics/numerics.h"
 
 namespace tilerun::plugin {
 namespace {

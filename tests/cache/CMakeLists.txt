@@ -1,4 +1,4 @@
-tilerun_test(cache SOURCES compile_test.cc store_test.cc DEPS tilerun_cache)
+tilerun_test(cache SOURCES compile_test.cc store_test.cc DEPS tilerun_cache tilerun_sim_target)
 
 add_executable(run_exported ${PROJECT_SOURCE_DIR}/examples/exported/run_exported.cc)
 target_link_libraries(run_exported PRIVATE tilerun)

@@ -15,6 +15,9 @@
 #include "driver/cache/key.h"
 #include "driver/cache/program_codec.h"
 #include "driver/runtime/executable.h"
+#include "targets/cpu/loader.h"
+#include "targets/cpu/target.h"
+#include "targets/sim/target.h"
 #include "tests/cache/temporary_folder.h"
 #include "tests/status_matchers.h"
 
@@ -53,7 +56,7 @@ struct Inputs {
 Digest KeyAfter(const std::function<void(Inputs&)>& change) {
   Inputs in;
   change(in);
-  return KeyOf(in.module, in.options, &in.chip);
+  return KeyOf(in.module, in.options, sim::SimTarget(in.chip));
 }
 
 TEST(Key, ChangesWithAllThatAProgramDependsOn) {
@@ -78,10 +81,20 @@ TEST(Key, ChangesWithAllThatAProgramDependsOn) {
       [](Inputs& in) { in.options.mutable_sim()->set_partials(config::Sim::F16); },
       [](Inputs& in) { in.chip = *config::LoadChip("mk1"); },
   };
-  std::set<Digest> keys = {KeyOf(Model(8), {}, nullptr)};
+  std::set<Digest> keys = {KeyOf(Model(8), {}, cpu::CpuTarget())};
   for (const auto& change : changes) {
     EXPECT_TRUE(keys.insert(KeyAfter(change)).second) << "change " << &change - changes;
   }
+}
+
+TEST(Key, HasTheCpusVectorsAndCachesButNotItsCores) {
+  const auto key = [](const CpuMachine& machine) {
+    return KeyOf(Model(8), {}, cpu::CpuTarget(machine));
+  };
+  const std::set<Digest> keys = {key({}), key({.vectors = {.bytes = 32}}), key({.has_fma = true}),
+                                 key({.l1_bytes = 48 << 10}), key({.l2_bytes = 1 << 20})};
+  EXPECT_THAT(keys, SizeIs(5));
+  EXPECT_EQ(key({.cores = 96}), key({}));
 }
 
 TEST(Key, IgnoresNamesLinesAndOtherOptions) {
@@ -106,15 +119,18 @@ class CompileTest : public testing::Test {
 
 TEST_F(CompileTest, AHitIsTheSameProgramWithTheCallersLines) {
   const config::Chip chip = *config::LoadChip("mk2");
-  ASSERT_OK_AND_ASSIGN(const CompiledProgram plain, compiler::Compile(Model(), options_, &chip));
-  ASSERT_OK_AND_ASSIGN(const CompiledProgram miss, Compile(Model(), options_, &chip));
+  ASSERT_OK_AND_ASSIGN(const CompiledProgram plain,
+                       compiler::Compile(Model(), options_, sim::SimTarget(chip)));
+  ASSERT_OK_AND_ASSIGN(const CompiledProgram miss,
+                       cache::Compile(Model(), options_, sim::SimTarget(chip)));
   ASSERT_THAT(folder_.Files(), SizeIs(1));
   EXPECT_LT(std::filesystem::file_size(folder_.Files()[0]), 20'000u);  // No weights.
 
   std::filesystem::remove(folder_.Files()[0]);
   ir::Module moved = Model(100'000, 0, /*line=*/7);
   moved.name = "moved";
-  ASSERT_OK_AND_ASSIGN(const CompiledProgram hit, Compile(std::move(moved), options_, &chip));
+  ASSERT_OK_AND_ASSIGN(const CompiledProgram hit,
+                       cache::Compile(std::move(moved), options_, sim::SimTarget(chip)));
   EXPECT_THAT(folder_.Files(), IsEmpty());
   EXPECT_TRUE(miss.program.SerializeAsString() == plain.program.SerializeAsString());
   EXPECT_TRUE(hit.program.SerializeAsString() == plain.program.SerializeAsString());
@@ -125,21 +141,22 @@ TEST_F(CompileTest, AHitIsTheSameProgramWithTheCallersLines) {
 }
 
 TEST_F(CompileTest, TinyProgramsAndADisabledCacheLeaveTheDiskAlone) {
-  EXPECT_OK(Compile(Model(8), options_, nullptr));
+  EXPECT_OK(cache::Compile(Model(8), options_, cpu::CpuTarget()));
   options_.mutable_cache()->set_disabled(true);
-  EXPECT_OK(Compile(Model(), options_, nullptr));
+  EXPECT_OK(cache::Compile(Model(), options_, cpu::CpuTarget()));
   EXPECT_TRUE(std::filesystem::is_empty(folder_.path()));
 }
 
 TEST_F(CompileTest, TakesOfferedCodeOnlyUnderItsOwnKey) {
-  ASSERT_OK_AND_ASSIGN(CompiledProgram marked, compiler::Compile(Model(8), options_));
+  ASSERT_OK_AND_ASSIGN(CompiledProgram marked,
+                       compiler::Compile(Model(8), options_, cpu::CpuTarget()));
   marked.program.mutable_cost()->set_flops(-1);
   const std::string code = ProgramCodec(Model(8)).Encode(marked.program);
   const auto takes = [&](const Digest& key, std::string_view bytes) {
-    const auto compiled = Compile(Model(8), options_, nullptr, {key.view(), bytes});
+    const auto compiled = cache::Compile(Model(8), options_, cpu::CpuTarget(), {key.view(), bytes});
     return compiled.value().program.cost().flops() < 0;
   };
-  const Digest key = KeyOf(Model(8), options_, nullptr);
+  const Digest key = KeyOf(Model(8), options_, cpu::CpuTarget());
   EXPECT_TRUE(takes(key, code));
   EXPECT_FALSE(takes(Digest(), code));
   EXPECT_FALSE(takes(key, code.substr(0, code.size() / 2)));
@@ -160,9 +177,10 @@ TEST(ProgramCodec, ReadsTheDeepestProgram) {
 }
 
 TEST_F(CompileTest, LoadingVerifiesTheIr) {
-  ASSERT_OK_AND_ASSIGN(CompiledProgram compiled, Compile(Model(8), options_, nullptr));
+  ASSERT_OK_AND_ASSIGN(CompiledProgram compiled,
+                       cache::Compile(Model(8), options_, cpu::CpuTarget()));
   compiled.program.mutable_ir()->mutable_ops()->rbegin()->clear_operands();
-  EXPECT_THAT(Executable::Load(std::move(compiled)),
+  EXPECT_THAT(cpu::Load(std::move(compiled)),
               test::FailsWith(absl::StatusCode::kInvalidArgument, "operands"));
 }
 

@@ -236,7 +236,8 @@ TEST_F(StoreTest, AProcessMayBeKilledAtAnyFileOperation) {
       Makes(store, number, 24h);  // A lock that outlived its holder would time the test out.
       ASSERT_FALSE(NewProcessMakes(number)) << "killed at call " << nth;
     }
-    ASSERT_OK_AND_ASSIGN(Folder folder, Folder::Open(path_, Folder::IfMissing::kFail, {}));
+    ASSERT_OK_AND_ASSIGN(CacheDirectory folder,
+                         CacheDirectory::Open(path_, CacheDirectory::IfMissing::kFail, {}));
     ASSERT_OK(DiskCache(std::move(folder), kRoomy).Clear());
     ASSERT_THAT(top_.Files(), IsEmpty());
     if (WIFEXITED(outcome)) {

@@ -6,6 +6,8 @@
 #include "compiler/ir/builder.h"
 #include "driver/runtime/executable.h"
 #include "plugin/pjrt/assignment.h"
+#include "targets/cpu/loader.h"
+#include "targets/cpu/target.h"
 #include "tests/executor/every_device.h"
 
 namespace tilerun::test {
@@ -30,7 +32,7 @@ std::unique_ptr<Executable> CompileSum(int64_t count) {
   module.main.results = {sum, square};
   config::Options options;
   options.set_engine(config::EVALUATOR);
-  return Executable::Load(compiler::Compile(std::move(module), options).value()).value();
+  return cpu::Load(compiler::Compile(std::move(module), options, cpu::CpuTarget()).value()).value();
 }
 
 struct Inputs {

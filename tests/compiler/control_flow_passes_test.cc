@@ -4,10 +4,8 @@
 #include <gtest/gtest.h>
 
 #include <string>
-#include <vector>
 
 #include "compiler/ir/control_flow.h"
-#include "compiler/plan/make_plan.h"
 #include "tests/compiler/stages.h"
 
 namespace tilerun::test {
@@ -71,13 +69,11 @@ TEST(PackLoopWeights, WeightsAreLaidOutInPanelsBeforeTheLoop) {
 }
 
 int CopiesInLoops(const ir::Block& main) {
-  ir::NumberOps(main);
-  const std::vector<ir::Donation> donations(main.arguments.size());
   int copies = 0;
-  for (const plan::Step& step : plan::MakePlan(main, donations, config::JIT, {}).steps) {
-    if (step.kind != plan::Step::Kind::kWhile) continue;
-    plan::Walk(step, [&](const plan::Step& inner) {
-      copies += inner.kind == plan::Step::Kind::kCopy ? 1 : 0;
+  for (const memory::Step& step : PlanOf(main).steps) {
+    if (step.kind != memory::Step::Kind::kWhile) continue;
+    memory::Walk(step, [&](const memory::Step& inner) {
+      copies += inner.kind == memory::Step::Kind::kCopy ? 1 : 0;
     });
   }
   return copies;

@@ -80,8 +80,8 @@ TEST(FoldTransposes, ALibraryProductWritesItsResultTransposed) {
   EXPECT_EQ(First(after, kDotGeneral).Ints(Attr::kPermutation), (Dims{1, 0}));
 }
 
-TEST(Schedule, AnArrayIsReadBeforeItIsUpdated) {
-  const auto [before, after] = ChangeBy("schedule", R"(
+TEST(OrderReads, AnArrayIsReadBeforeItIsUpdated) {
+  const auto [before, after] = ChangeBy("order-reads", R"(
     func.func @main(%x: tensor<999xf32>, %part: tensor<9xf32>, %at: tensor<i32>) {
       %0 = stablehlo.dynamic_update_slice %x, %part, %at : tensor<999xf32>
       %1 = stablehlo.tanh %x : tensor<999xf32>
@@ -128,18 +128,23 @@ TEST(ShareKernels, FusionsThatDifferInAConstantBecomeEqual) {
 }
 
 TEST(FuseRows, TheKernelsOfANormTakeTurnsOnBlocksOfRows) {
-  const auto [before, after] = ChangeBy("fuse-rows", R"(
+  const std::string text = R"(
     func.func @main(%x: tensor<512x512xf32>, %init: tensor<f32>) {
       %e = stablehlo.exponential %x : tensor<512x512xf32>
-      %sums = "stablehlo.reduce"(%e, %init) )" + Combiner("add") +
-                                                         R"( {dimensions = [1]} : tensor<512xf32>
+      %sums = "stablehlo.reduce"(%e, %init) )" +
+                           Combiner("add") +
+                           R"( {dimensions = [1]} : tensor<512xf32>
       %spread = stablehlo.broadcast_in_dim %sums {broadcast_dimensions = [0]} : tensor<512x512xf32>
       %0 = stablehlo.divide %e, %spread : tensor<512x512xf32>
       func.return %0
-    })");
+    })";
+  const auto [before, after] = ChangeBy("fuse-rows", text);
   EXPECT_GT(before.ops.size(), 1);
   ASSERT_EQ(after.ops.size(), 1);
   EXPECT_GE(after.ops[0]->Int(Attr::kBlockCount), 8);
+
+  const ir::Block roomy = ChangeBy("fuse-rows", text, Jit(), {.l2_bytes = 2 << 20}).after;
+  EXPECT_LT(roomy.ops[0]->Int(Attr::kBlockCount), after.ops[0]->Int(Attr::kBlockCount));
 }
 
 }  // namespace

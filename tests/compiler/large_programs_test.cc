@@ -12,6 +12,8 @@
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/passes.h"
 #include "config/options.pb.h"
+#include "targets/cpu/passes/passes.h"
+#include "targets/cpu/target.h"
 #include "tests/status_matchers.h"
 
 namespace tilerun::test {
@@ -64,7 +66,7 @@ TEST(LargeProgramsTest, SlicesOfSlicesReadTheFirstArray) {
 TEST(LargeProgramsTest, KernelsCopyOnlyTheEndOfAChainOfViews) {
   ir::Block block = SumOfHeads(4000, DropFour);
   const int64_t unfused = CountOps(block);
-  passes::Fuse(block);
+  cpu::Fuse(block, CpuMachine());
   ASSERT_OK(ir::Verify(block));
   EXPECT_LT(CountOps(block), 3 * unfused);
   for (const auto& op : block.ops) {
@@ -122,7 +124,7 @@ TEST(LargeProgramsTest, ArraysWhoseSumWouldOverflowAreRefused) {
     Value* x = module.main.AddArgument({kS8, {kMaxArrayBytes}});
     module.main.results.push_back(ir::Builder(module.main).Unary(Opcode::kNegate, x));
   }
-  EXPECT_THAT(compiler::Compile(std::move(module), {}).status(),
+  EXPECT_THAT(compiler::Compile(std::move(module), {}, cpu::CpuTarget()).status(),
               FailsWith(absl::StatusCode::kResourceExhausted, "the arrays of huge add up to"));
 }
 
@@ -135,7 +137,7 @@ TEST(LargeProgramsTest, AnArrayThatAPassWidensPastTheLimitIsRefused) {
                                          {ir::Attr::kRhsBatchingDimensions, Dims{}},
                                          {ir::Attr::kLhsContractingDimensions, Dims{0}},
                                          {ir::Attr::kRhsContractingDimensions, Dims{0}}})};
-  EXPECT_THAT(compiler::Compile(std::move(module), {}).status(),
+  EXPECT_THAT(compiler::Compile(std::move(module), {}, cpu::CpuTarget()).status(),
               FailsWith(absl::StatusCode::kResourceExhausted, "is larger than the limit"));
 }
 

@@ -5,11 +5,9 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "compiler/kernel/printer.h"
-#include "compiler/pipeline.h"
-#include "compiler/plan/make_plan.h"
+#include "targets/cpu/pipeline.h"
+#include "targets/cpu/vectorizer/printer.h"
 #include "tests/compiler/stages.h"
 #include "tests/status_matchers.h"
 
@@ -19,16 +17,14 @@ namespace {
 using enum ir::Opcode;
 using testing::HasSubstr;
 
-// The loop nests of all the program's kernels, for a machine with 16 vectors of 32 bytes.
-std::string LoopNests(std::string_view text) {
+// The loop nests of all the program's kernels.
+std::string LoopNests(std::string_view text, const CpuMachine& machine = kMachine) {
   ir::Block main = Parsed(text);
-  EXPECT_OK(compiler::Optimize(main, Jit()));
-  ir::NumberOps(main);
-  const std::vector<ir::Donation> donations(main.arguments.size());
+  EXPECT_OK(compiler::RunPasses(cpu::Passes(Jit(), machine), main));
   std::string nests;
-  for (const plan::Step& outer : plan::MakePlan(main, donations, config::JIT, {32, 16}).steps) {
-    plan::Walk(outer, [&](const plan::Step& step) {
-      if (step.routine != nullptr) nests += kernel::Print(*step.routine);
+  for (const memory::Step& outer : PlanOf(main, machine).steps) {
+    memory::Walk(outer, [&](const memory::Step& step) {
+      if (step.dispatch != nullptr) nests += vectorizer::Print(*vectorizer::RoutineOf(step));
     });
   }
   return nests;
@@ -44,6 +40,19 @@ TEST(LoopNestsTest, ANodeRunsInTheOutermostLoopThatItCan) {
   EXPECT_THAT(nests,
               testing::ContainsRegex(
                   "for i0 < 4[^\n]*\n *v[0-9]+: f32 = b.\\[i0\\]\n *for i1 < 4096, [0-9]+ lanes"));
+}
+
+TEST(LoopNestsTest, WiderVectorsGetMoreLanes) {
+  const auto lanes_for = [](VectorUnit vectors) {
+    const std::string nests = LoopNests(R"(
+      func.func @main(%x: tensor<65536xf32>) {
+        %0 = stablehlo.tanh %x : tensor<65536xf32>
+        func.return %0
+      })",
+                                        {vectors});
+    return std::stoi(nests.substr(nests.find("< 65536, ") + 9));
+  };
+  EXPECT_GT(lanes_for({.bytes = 64, .registers = 32}), lanes_for({.bytes = 16}));
 }
 
 TEST(LoopNestsTest, ThreadsShareAWideScatterByStrips) {

@@ -11,6 +11,7 @@
 #include "compiler/ir/builder.h"
 #include "compiler/ir/builtins.h"
 #include "compiler/ir/uses.h"
+#include "targets/cpu/target.h"
 #include "tests/compiler/stages.h"
 #include "tests/status_matchers.h"
 
@@ -32,7 +33,7 @@ TEST(OpFactsTest, EveryElementwiseOpOnFloatsRunsInBothEngines) {
             .CreateOne(facts.opcode, ir::Values(facts.elementwise->arity, x), x->shape)};
     const Literal half = Literal::FromValues<float>(x->shape, {{0.5, 0.5, 0.5}});
     EXPECT_OK(eval::Evaluate(module.main, {&half, 1})) << Name(facts.opcode);
-    EXPECT_OK(compiler::Compile(std::move(module), Jit())) << Name(facts.opcode);
+    EXPECT_OK(compiler::Compile(std::move(module), Jit(), cpu::CpuTarget())) << Name(facts.opcode);
   }
 }
 

@@ -5,9 +5,8 @@
 
 #include <string>
 
-#include "compiler/codegen/backend.h"
 #include "compiler/ir/queries.h"
-#include "compiler/kernel/lower.h"
+#include "compiler/loops/lower.h"
 #include "config/options.h"
 #include "tests/compiler/stages.h"
 
@@ -126,7 +125,7 @@ TEST(ExpandSelectAndScatter, TheGradientOfPoolingBecomesOpsThatFuse) {
       func.return %0
     })");
   EXPECT_EQ(Count(before, kSelectAndScatter), 1);
-  for (const auto& op : after.ops) EXPECT_TRUE(kernel::CanLower(*op)) << Name(op->opcode);
+  for (const auto& op : after.ops) EXPECT_TRUE(loops::CanLower(*op)) << Name(op->opcode);
 }
 
 TEST(WidenSums, ANarrowSumIsKeptInF32) {
@@ -220,7 +219,6 @@ TEST(Combine, ProductsThatShareAnOperandBecomeOne) {
 }
 
 TEST(FuseMultiplyAdds, OnlyAProductWithOneUserFuses) {
-  if (!codegen::HostHasFma()) GTEST_SKIP() << "this CPU has no fused multiply-add";
   const auto [before, after] = ChangeBy("fuse-multiply-adds", R"(
     func.func @main(%x: tensor<8xf32>, %y: tensor<8xf32>) {
       %lone = stablehlo.multiply %x, %x : tensor<8xf32>

@@ -9,9 +9,14 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/substitute.h"
 #include "compiler/ir/builder.h"
+#include "compiler/ir/dims.h"
 #include "compiler/ir/parser.h"
+#include "compiler/memory/make_plan.h"
 #include "compiler/pipeline.h"
 #include "config/options.h"
+#include "targets/cpu/pipeline.h"
+#include "targets/cpu/step_chooser.h"
+#include "targets/sim/target.h"
 
 namespace tilerun::test {
 namespace {
@@ -26,10 +31,12 @@ TEST(PassesTest, EachHasASuiteOfItsName) {
   for (int i = 0; i < tests.total_test_suite_count(); ++i) {
     suites.insert(absl::AsciiStrToLower(tests.GetTestSuite(i)->name()));
   }
-  for (const std::string_view pass : compiler::PassNames()) {
-    std::string suite(pass);
+  const config::Options options;
+  for (const compiler::Pass& pass :
+       ir::Join(cpu::Passes(options, kMachine), sim::PlanningPasses(options))) {
+    std::string suite(pass.name);
     std::erase(suite, '-');
-    EXPECT_TRUE(suites.contains(suite)) << pass;
+    EXPECT_TRUE(suites.contains(suite)) << pass.name;
   }
 }
 
@@ -47,12 +54,19 @@ config::Options Jit() {
   return config::WithDefaults(options);
 }
 
-Change ChangeBy(std::string_view pass, std::string_view text, const config::Options& options) {
-  for (const auto optimize : {compiler::Optimize, compiler::OptimizeForPlanning}) {
+memory::Plan PlanOf(const ir::Block& main, const CpuMachine& machine) {
+  ir::NumberOps(main);
+  cpu::StepChooser chooser(config::JIT, machine);
+  return memory::MakePlan(main, std::vector<ir::Donation>(main.arguments.size()), chooser);
+}
+
+Change ChangeBy(std::string_view pass, std::string_view text, const config::Options& options,
+                const CpuMachine& machine) {
+  for (const auto& passes : {cpu::Passes(options, machine), sim::PlanningPasses(options)}) {
     ir::Block main = Parsed(text);
     ir::Block before;
     std::optional<ir::Block> after;
-    Require(optimize(main, options, [&](std::string_view stage, const ir::Block& now) {
+    Require(compiler::RunPasses(passes, main, [&](std::string_view stage, const ir::Block& now) {
       if (after) return absl::OkStatus();
       (stage == pass ? after.emplace() : before) = ir::CloneBlock(now);
       return absl::OkStatus();

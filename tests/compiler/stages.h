@@ -5,14 +5,22 @@
 #include <string_view>
 
 #include "compiler/ir/ir.h"
+#include "compiler/memory/plan.h"
 #include "config/options.pb.h"
+#include "targets/cpu/machine.h"
 
 namespace tilerun::test {
 
 // The functions here throw if the text is wrong, or if what they look for is missing.
 ir::Block Parsed(std::string_view text);
 
+// Tests plan for this, whatever they run on.
+inline constexpr CpuMachine kMachine = {.vectors = {.bytes = 32}, .has_fma = true};
+
 config::Options Jit();
+
+// The steps of optimised IR.
+memory::Plan PlanOf(const ir::Block& main, const CpuMachine& machine = kMachine);
 
 struct Change {
   ir::Block before;
@@ -21,7 +29,7 @@ struct Change {
 
 // Around the first run of `pass`.
 Change ChangeBy(std::string_view pass, std::string_view text,
-                const config::Options& options = Jit());
+                const config::Options& options = Jit(), const CpuMachine& machine = kMachine);
 
 // These two look into regions too.
 int Count(const ir::Block& block, ir::Opcode opcode);

@@ -19,6 +19,8 @@
 #include "driver/builtin_platforms.h"
 #include "driver/executor/platform.h"
 #include "driver/runtime/executable.h"
+#include "targets/cpu/loader.h"
+#include "targets/cpu/target.h"
 #include "tests/differential/random_program.h"
 #include "tests/differential/shrink.h"
 #include "tests/seeds.h"
@@ -84,8 +86,9 @@ absl::Status Check(Executor& executor, config::Engine engine, const TestProgram&
   TILERUN_ASSIGN_OR_RETURN(const auto expected, eval::Evaluate(main, program.arguments));
   config::Options options;
   options.set_engine(engine);
-  TILERUN_ASSIGN_OR_RETURN(auto compiled, compiler::Compile(Clone(program).module, options));
-  TILERUN_ASSIGN_OR_RETURN(const auto executable, Executable::Load(std::move(compiled)));
+  TILERUN_ASSIGN_OR_RETURN(auto compiled,
+                           compiler::Compile(Clone(program).module, options, cpu::CpuTarget()));
+  TILERUN_ASSIGN_OR_RETURN(const auto executable, cpu::Load(std::move(compiled)));
 
   std::vector<TensorRef> owners;
   std::vector<TensorControl*> arguments;

@@ -6,15 +6,17 @@
 #include <set>
 #include <string>
 
-#include "compiler/codegen/backend.h"
-#include "compiler/codegen/loop_plan.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/threshold.h"
+#include "compiler/memory/make_plan.h"
+#include "compiler/memory/order.h"
 #include "compiler/passes/passes.h"
-#include "compiler/pipeline.h"
-#include "compiler/plan/make_plan.h"
 #include "config/options.h"
+#include "targets/cpu/codegen/loop_plan.h"
+#include "targets/cpu/passes/passes.h"
+#include "targets/cpu/pipeline.h"
+#include "targets/cpu/step_chooser.h"
 #include "tests/differential/random_program.h"
 #include "tests/status_matchers.h"
 
@@ -24,6 +26,7 @@ namespace {
 using Paths = std::set<std::string>;
 
 constexpr uint64_t kSeedCount = 120;
+constexpr CpuMachine kMachine = {.vectors = {.bytes = 32}, .has_fma = true};
 
 // Those of the passes that leave nothing by which to know them in the end.
 void AddPathsOfPasses(ir::Block main, Paths& paths) {
@@ -33,34 +36,36 @@ void AddPathsOfPasses(ir::Block main, Paths& paths) {
     ir::RemoveDeadOps(main);
     return ir::Print(main, "") != before;
   };
-  for (const auto pass : {passes::UnifyContractionTypes, passes::SimplifyControlFlow,
+  for (const auto pass : {cpu::UnifyContractionTypes, passes::SimplifyControlFlow,
                           passes::HoistInvariants, passes::CountTrips}) {
     changes(pass);
   }
-  if (changes(passes::PackLoopWeights)) paths.insert("packed weights");
-  if (changes(passes::ExpandLongDots)) paths.insert("long dot");
-  if (changes(passes::SplitReductions)) paths.insert("split reduction");
-  if (changes(passes::SplitConcatenations)) paths.insert("split concatenation");
-  changes(passes::Schedule);
-  changes(passes::Fuse);
-  if (changes(passes::AlternateCarries)) paths.insert("alternating carries");
+  if (changes([](ir::Block& block) { cpu::PackLoopWeights(block, kMachine); }))
+    paths.insert("packed weights");
+  if (changes(cpu::ExpandLongDots)) paths.insert("long dot");
+  if (changes(cpu::SplitReductions)) paths.insert("split reduction");
+  if (changes(cpu::SplitConcatenations)) paths.insert("split concatenation");
+  changes(memory::OrderReadsBeforeUpdates);
+  changes([](ir::Block& block) { cpu::Fuse(block, kMachine); });
+  if (changes(cpu::AlternateCarries)) paths.insert("alternating carries");
 }
 
-void AddPathsOfStep(const plan::Step& step, const plan::Plan& plan, Paths& paths) {
-  if (step.kind == plan::Step::Kind::kLibrary && step.op->opcode == ir::Opcode::kDotGeneral &&
+void AddPathsOfStep(const memory::Step& step, const memory::Plan& plan, Paths& paths) {
+  if (step.kind == memory::Step::Kind::kLibrary && step.op->opcode == ir::Opcode::kDotGeneral &&
       !IsComplex(step.op->shape().type)) {
     paths.insert("library product");
   }
-  if (step.kind == plan::Step::Kind::kWhile) {
-    for (const plan::Step* callee : codegen::LoopPlan(step, plan.buffers).callees) {
-      if (callee->routine != nullptr) paths.insert("kernel called by a loop");
+  if (step.kind == memory::Step::Kind::kWhile) {
+    for (const memory::Step* callee : codegen::LoopPlan(step, plan.buffers).callees) {
+      if (callee->dispatch != nullptr) paths.insert("kernel called by a loop");
     }
   }
-  if (step.routine == nullptr) return;
-  if (step.routine->task_count > 1) paths.insert("several tasks");
-  if (step.routine->stages.size() == 1) return;
+  const vectorizer::Routine* routine = vectorizer::RoutineOf(step);
+  if (routine == nullptr) return;
+  if (routine->task_count > 1) paths.insert("several tasks");
+  if (routine->stages.size() == 1) return;
   paths.insert("blocks of rows");
-  for (const Shape& buffer : step.routine->buffers) {
+  for (const Shape& buffer : routine->buffers) {
     if (IsComplex(buffer.type)) paths.insert("blocks of complex rows");
   }
 }
@@ -73,14 +78,14 @@ Paths PathsOf(uint64_t seed, int divisor) {
 
   config::Options options;
   options.set_engine(config::JIT);
-  EXPECT_OK(compiler::Optimize(module.main, config::WithDefaults(options)));
+  EXPECT_OK(compiler::RunPasses(cpu::Passes(config::WithDefaults(options), kMachine), module.main));
   ir::NumberOps(module.main);
-  const plan::Plan plan =
-      plan::MakePlan(module.main, module.donations, config::JIT, codegen::HostVectorUnit());
-  for (const plan::Step& outer : plan.steps)
-    plan::Walk(outer, [&](const plan::Step& step) { AddPathsOfStep(step, plan, paths); });
-  for (const plan::Buffer& buffer : plan.buffers) {
-    if (buffer.host >= 0) paths.insert("temporary in a result");
+  cpu::StepChooser chooser(config::JIT, kMachine);
+  const memory::Plan plan = memory::MakePlan(module.main, module.donations, chooser);
+  for (const memory::Step& outer : plan.steps)
+    memory::Walk(outer, [&](const memory::Step& step) { AddPathsOfStep(step, plan, paths); });
+  for (const memory::Buffer& buffer : plan.buffers) {
+    if (buffer.lodged_in >= 0) paths.insert("temporary in a result");
   }
   return paths;
 }

@@ -9,8 +9,8 @@
 #include "compiler/ir/printer.h"
 #include "compiler/ir/text_syntax.h"
 #include "compiler/ir/threshold.h"
-#include "compiler/pipeline.h"
 #include "config/options.h"
+#include "targets/cpu/pipeline.h"
 #include "tests/differential/random_program.h"
 #include "tests/status_matchers.h"
 
@@ -38,7 +38,8 @@ TEST(TextTest, AParsedProgramPrintsTheSameAndGivesTheSameResults) {
       EXPECT_TRUE(results == expected) << "seed " << seed;
       return absl::OkStatus();
     };
-    EXPECT_OK(compiler::Optimize(program.module.main, config::WithDefaults(options), check))
+    EXPECT_OK(compiler::RunPasses(cpu::Passes(config::WithDefaults(options), HostMachine()),
+                                  program.module.main, check))
         << "seed " << seed;
   }
   EXPECT_GT(checked, 150);

@@ -14,6 +14,9 @@
 #include "compiler/compiler.h"
 #include "config/chips.h"
 #include "config/options.h"
+#include "targets/cpu/loader.h"
+#include "targets/cpu/target.h"
+#include "targets/sim/target.h"
 #include "tests/faults/injection.h"
 #include "tests/faults/scenarios.h"
 #include "tests/status_matchers.h"
@@ -45,10 +48,13 @@ class Sweep {
         options_(config::LoadOptions(target.options).value()) {
     if (scenario.program == nullptr) return;
     options_.set_engine(scenario.engine);
-    const config::Chip chip = config::ResolveChip(options_, 0).value();
+    const sim::SimTarget simulator(config::ResolveChip(options_, 0).value());
+    const cpu::CpuTarget host;
     const bool is_simulated = target.platform == std::string("tilesim");
     compiled_ =
-        compiler::Compile(scenario.program(), options_, is_simulated ? &chip : nullptr).value();
+        compiler::Compile(scenario.program(), options_,
+                          is_simulated ? static_cast<const compiler::Target&>(simulator) : host)
+            .value();
   }
 
   // Returns how many times it struck.
@@ -83,7 +89,7 @@ class Sweep {
   // New each time, so that faults also strike what only a first use does.
   Bench NewBench() const {
     return {{OpenFaulty(target_.platform, 0, options_), OpenFaulty(target_.platform, 1, options_)},
-            compiled_ ? Executable::Load(*compiled_).value() : nullptr};
+            compiled_ ? cpu::Load(*compiled_).value() : nullptr};
   }
 
   // Returns whether the work succeeded.

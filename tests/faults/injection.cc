@@ -11,7 +11,7 @@
 #include "config/chips.h"
 #include "config/options.h"
 #include "driver/executor/host_backed_device.h"
-#include "driver/sim/simulator.h"
+#include "targets/sim/device/simulator.h"
 
 namespace tilerun::test {
 namespace {

@@ -16,6 +16,8 @@
 #include "feeds/outfeed.h"
 #include "feeds/registry.h"
 #include "feeds/rendezvous.h"
+#include "targets/cpu/loader.h"
+#include "targets/cpu/target.h"
 #include "tests/faults/programs.h"
 
 namespace tilerun::test {
@@ -111,8 +113,9 @@ absl::StatusOr<Ints> RunOnce(const Bench& bench) {
 absl::StatusOr<Ints> CompileAndRun(const Bench& bench) {
   config::Options options;
   options.set_engine(config::EVALUATOR);
-  TILERUN_ASSIGN_OR_RETURN(auto compiled, compiler::Compile(LargeConstants(), options));
-  TILERUN_ASSIGN_OR_RETURN(auto executable, Executable::Load(std::move(compiled)));
+  TILERUN_ASSIGN_OR_RETURN(auto compiled,
+                           compiler::Compile(LargeConstants(), options, cpu::CpuTarget()));
+  TILERUN_ASSIGN_OR_RETURN(auto executable, cpu::Load(std::move(compiled)));
   TILERUN_ASSIGN_OR_RETURN(Ints values, RunOnce({bench.devices, std::move(executable)}));
   for (int i = 0; i < kCount; ++i) values[i] -= i;
   return values;

@@ -8,10 +8,10 @@
 #include <thread>
 #include <vector>
 
+#include "bench/soak_feeds.h"
 #include "feeds/host_embedding.h"
 #include "feeds/infeed.h"
 #include "feeds/outfeed.h"
-#include "feeds/soak.h"
 
 namespace tilerun::feeds {
 namespace {

@@ -17,8 +17,8 @@
 #include "base/status.h"
 #include "compiler/compiler.h"
 #include "compiler/eval/evaluator.h"
-#include "compiler/hlo/hlo_import.h"
-#include "compiler/import/mlir_import.h"
+#include "compiler/frontend/hlo/hlo_import.h"
+#include "compiler/frontend/mlir/mlir_import.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/serialize.h"
 #include "compiler/spmd/annotation.h"
@@ -27,7 +27,10 @@
 #include "driver/cache/export.h"
 #include "driver/cache/key.h"
 #include "driver/cache/program_codec.h"
+#include "plugin/compile.h"
 #include "plugin/cpp/exported_executable.h"
+#include "targets/cpu/loader.h"
+#include "targets/cpu/target.h"
 
 namespace tilerun::fuzz {
 namespace {
@@ -47,7 +50,7 @@ bool IsNew(const std::string& meaning) {
 }
 
 std::string MeaningOf(const ir::Module& module) {
-  return std::string(cache::KeyOf(module, {}, nullptr).view());
+  return std::string(cache::KeyOf(module, {}, cpu::CpuTarget()).view());
 }
 
 // Whether compiling it, or running it without its loops, takes a moment. A program may rightly ask
@@ -89,9 +92,9 @@ void EvaluateOnOnes(const ir::Block& main) {
 template <typename Import>
 void ReadProgram(std::string_view input, Import import) {
   if (input.empty()) return;
-  const import::Devices devices = {.replica_count = 1 + (input[0] >> 2 & 1),
-                                   .partition_count = 1 << (input[0] & 3),
-                                   .may_choose_result_sharding = {true}};
+  const frontend::Devices devices = {.replica_count = 1 + (input[0] >> 2 & 1),
+                                     .partition_count = 1 << (input[0] & 3),
+                                     .may_choose_result_sharding = {true}};
   absl::StatusOr<ir::Module> module = import(input.substr(1), devices);
   if (!Accepted(module) || !IsNew(MeaningOf(*module))) return;
   TILERUN_CHECK(!ir::Print(module->main, module->name).empty());
@@ -101,8 +104,8 @@ void ReadProgram(std::string_view input, Import import) {
   config::Options options;
   options.set_engine(config::EVALUATOR);  // LLVM would take most of the time.
   absl::StatusOr<compiler::CompiledProgram> compiled =
-      compiler::Compile(*std::move(module), options);
-  if (Accepted(compiled)) Accepted(Executable::Load(*std::move(compiled)));
+      compiler::Compile(*std::move(module), options, cpu::CpuTarget());
+  if (Accepted(compiled)) Accepted(cpu::Load(*std::move(compiled)));
 }
 
 void CheckSharding(const absl::StatusOr<Sharding>& sharding) {
@@ -121,7 +124,7 @@ void LoadWithoutCode(const ir::Module& module, std::string_view code) {
   std::optional<proto::Program> program = cache::ProgramCodec(module).Decode(code);
   if (!program) return;
   program->clear_objects();
-  Accepted(Executable::Load({*std::move(program)}));
+  Accepted(cpu::Load({*std::move(program)}));
 }
 
 void LoadAsUsersDo(const std::string& file) {
@@ -133,7 +136,7 @@ void LoadAsUsersDo(const std::string& file) {
 
 }  // namespace
 
-void Bytecode(std::string_view input) { ReadProgram(input, import::ImportMlirBytecode); }
+void Bytecode(std::string_view input) { ReadProgram(input, frontend::ImportMlirBytecode); }
 
 void Hlo(std::string_view input) { ReadProgram(input, hlo::ImportHlo); }
 
@@ -153,7 +156,7 @@ void Exported(std::string_view input) {
   const std::string file = cache::MakeHeader(cache::kExportedExecutable, input).append(input);
   absl::StatusOr<proto::ExportedExecutable> exported = cache::Parse(file);
   if (!Accepted(exported)) return;
-  const absl::StatusOr<ir::Module> module = cache::Import(exported->format(), exported->program());
+  const absl::StatusOr<ir::Module> module = plugin::Import(exported->format(), exported->program());
   if (!Accepted(module)) return LoadAsUsersDo(file);
   LoadWithoutCode(*module, exported->code());
   exported->set_program(MeaningOf(*module));

@@ -11,8 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/eval/evaluator.h"
-#include "compiler/hlo/hlo.pb.h"
-#include "compiler/hlo/hlo_import.h"
+#include "compiler/frontend/hlo/hlo.pb.h"
+#include "compiler/frontend/hlo/hlo_import.h"
 #include "tests/status_matchers.h"
 
 namespace tilerun::hlo {

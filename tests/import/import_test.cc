@@ -9,15 +9,15 @@
 #include <vector>
 
 #include "compiler/eval/evaluator.h"
-#include "compiler/import/mlir_import.h"
-#include "compiler/import/refusal.h"
-#include "compiler/import/size_budget.h"
+#include "compiler/frontend/expand/refusal.h"
+#include "compiler/frontend/mlir/mlir_import.h"
+#include "compiler/frontend/mlir/size_budget.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/serialize.h"
 #include "tests/status_matchers.h"
 
-namespace tilerun::import {
+namespace tilerun::frontend {
 namespace {
 
 using absl::StatusCode;
@@ -116,4 +116,4 @@ TEST(Import, RefusesOrVerifiesDamagedBytes) {
 }
 
 }  // namespace
-}  // namespace tilerun::import
+}  // namespace tilerun::frontend

@@ -5,11 +5,11 @@
 #include "compiler/eval/evaluator.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dims.h"
-#include "driver/kernels/library_kernel.h"
+#include "targets/cpu/library/library_kernel.h"
 #include "tests/kernels/harness.h"
 #include "tests/status_matchers.h"
 
-namespace tilerun::kernels {
+namespace tilerun::library {
 namespace {
 
 using ir::Attr;
@@ -204,4 +204,4 @@ TEST(LibraryKernel, RefusesOtherTypesByName) {
 }
 
 }  // namespace
-}  // namespace tilerun::kernels
+}  // namespace tilerun::library

@@ -6,7 +6,7 @@
 #include "compiler/ir/builder.h"
 #include "tests/kernels/harness.h"
 
-namespace tilerun::kernels {
+namespace tilerun::library {
 namespace {
 
 using ir::FftType;
@@ -100,4 +100,4 @@ TEST_P(Fft, LongAndSeveralDimensions) {
 INSTANTIATE_TEST_SUITE_P(, Fft, testing::ValuesIn(EveryInstructionSet::Targets()));
 
 }  // namespace
-}  // namespace tilerun::kernels
+}  // namespace tilerun::library

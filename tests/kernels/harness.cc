@@ -4,12 +4,14 @@
 #include <cstring>
 
 #include "compiler/ir/dims.h"
-#include "driver/kernels/library_kernel.h"
-#include "driver/kernels/simd.h"
-#include "hwy/targets.h"
+#include "targets/cpu/library/library_kernel.h"
+#include "targets/cpu/library/simd.h"
 #include "tests/status_matchers.h"
 
-namespace tilerun::kernels {
+// After simd.h.
+#include "hwy/targets.h"
+
+namespace tilerun::library {
 
 int64_t Random::Int(int64_t low, int64_t high) {
   return low + static_cast<int64_t>(engine_() % (high - low + 1));
@@ -72,4 +74,4 @@ void EveryInstructionSet::SetUp() { hwy::SetSupportedTargetsForTest(GetParam());
 
 void EveryInstructionSet::TearDown() { hwy::SetSupportedTargetsForTest(0); }
 
-}  // namespace tilerun::kernels
+}  // namespace tilerun::library

@@ -10,7 +10,7 @@
 #include "base/literal.h"
 #include "compiler/ir/ir.h"
 
-namespace tilerun::kernels {
+namespace tilerun::library {
 
 inline constexpr ElementType kBlasTypes[] = {ElementType::kF32, ElementType::kF64,
                                              ElementType::kC64, ElementType::kC128};
@@ -47,4 +47,4 @@ class EveryInstructionSet : public testing::TestWithParam<int64_t> {
   void TearDown() override;
 };
 
-}  // namespace tilerun::kernels
+}  // namespace tilerun::library

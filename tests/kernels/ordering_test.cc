@@ -8,7 +8,7 @@
 #include "tests/kernels/harness.h"
 #include "tests/status_matchers.h"
 
-namespace tilerun::kernels {
+namespace tilerun::library {
 namespace {
 
 using ir::Attr;
@@ -174,4 +174,4 @@ TEST(Sort, OtherComparatorsAreKept) {
 }
 
 }  // namespace
-}  // namespace tilerun::kernels
+}  // namespace tilerun::library

@@ -10,7 +10,7 @@ from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from tilerun._bench.workloads.sharded import CASES
+from tilerun_bench.workloads.sharded import CASES
 
 
 def mesh_of(platform, **options):

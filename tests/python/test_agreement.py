@@ -6,8 +6,8 @@ import pytest
 
 from agree import assert_agree, run
 from edge_cases import CASES
-from tilerun._bench import comparison
-from tilerun._bench.workloads.standard import WORKLOADS
+from tilerun_bench import comparison
+from tilerun_bench.workloads.standard import WORKLOADS
 
 pytestmark = pytest.mark.beside_xla
 

@@ -11,7 +11,7 @@ from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tilerun import HaloArray
-from tilerun._bench.traffic import bytes_sent
+from tilerun_bench.traffic import bytes_sent
 
 GRID = np.random.default_rng(0).random((9, 5), np.float32)
 

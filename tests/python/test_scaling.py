@@ -10,7 +10,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import scaling
-from tilerun._bench.traffic import bytes_sent
+from tilerun_bench.traffic import bytes_sent
 
 ROOT = Path(__file__).parents[2]
 

@@ -133,7 +133,9 @@ def test_edges_and_negative_arguments_are_as_on_xla(name, engine):
     args = np.array(list(itertools.product(edges, repeat=3 if name == "betainc" else 2))).T
     if name == "zeta":  # XLA has poles where the sum is not defined, and NaN where it is exact.
         args = args[:, (args[0] > 0) & (args[0] < np.inf)]
-    expected = run(getattr(lax, name), *args, platform="cpu")
+    expected = run(getattr(lax, name), *args, platform="cpu").copy()
+    if name == "igamma":  # As its limit is, and SciPy's. XLA has NaN for some of these.
+        expected[(args[0] == 0) & (args[1] > 0)] = 1
     assert_allclose(run(getattr(lax, name), *args, engine=engine), expected, rtol=1e-12)
 
 

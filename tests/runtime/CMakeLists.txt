@@ -6,7 +6,7 @@ target_compile_options(runtime_test_code PRIVATE
 
 tilerun_test(runtime
   SOURCES failure_log_test.cc launch_test.cc program_builder.cc thunk_test.cc
-  DEPS tilerun_platforms tilerun_runtime)
+  DEPS tilerun_cpu tilerun_platforms)
 target_compile_definitions(runtime_test PRIVATE
   TEST_CODE_PATH="$<TARGET_OBJECTS:runtime_test_code>")
 add_dependencies(runtime_test runtime_test_code)

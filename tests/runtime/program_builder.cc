@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "compiler/ir/serialize.h"
+#include "targets/cpu/loader.h"
 
 namespace tilerun::test {
 namespace {
@@ -100,7 +101,7 @@ absl::StatusOr<std::unique_ptr<Executable>> ProgramBuilder::TryLoad(const Steps&
   *compiled.program.mutable_thunks() = InOrder(steps);
   std::ifstream code(TEST_CODE_PATH, std::ios::binary);
   compiled.program.add_objects(std::string(std::istreambuf_iterator<char>(code), {}));
-  return Executable::Load(std::move(compiled));
+  return cpu::Load(std::move(compiled));
 }
 
 proto::Thunk Step(const Buffers& inputs, const Buffers& outputs) {

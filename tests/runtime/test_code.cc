@@ -1,4 +1,4 @@
-#include "compiler/codegen/abi.h"
+#include "targets/cpu/codegen/abi.h"
 
 using tilerun::codegen::LoopContext;
 using tilerun::codegen::LoopStatus;

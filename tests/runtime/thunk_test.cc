@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "targets/cpu/loader.h"
 #include "tests/runtime/program_builder.h"
 
 namespace tilerun::test {
@@ -256,7 +257,7 @@ TEST(Loading, NamesTheUsersLineAndKeepsTheProgram) {
   const Buffer y = b.Result(S32(1));
   b.ops().set_location(std::make_shared<ir::SourceLocation>("train.py", 12, 5));
   proto::Thunk negate = b.Evaluate(b.ops().Unary(ir::Opcode::kNegate, x.value), {x}, y);
-  const auto reloaded = Executable::Load(b.Load({negate}, {y})->ToCompiledProgram()).value();
+  const auto reloaded = cpu::Load(b.Load({negate}, {y})->ToCompiledProgram()).value();
   const auto executor = Open("tilecpu")[0];
   EXPECT_EQ(Get(Call(*reloaded, *executor, {Put(*executor, {3})})), Ints{-3});
   negate.mutable_library();

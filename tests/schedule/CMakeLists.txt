@@ -1,1 +1,1 @@
-tilerun_test(combine SOURCES combine_test.cc DEPS tilerun_eval tilerun_schedule)
+tilerun_test(combine SOURCES combine_test.cc DEPS tilerun_eval tilerun_tiles)

@@ -1,5 +1,7 @@
 // Combine runs only on the copy that is planned, so no run of a program would show a wrong value.
 
+#include "targets/sim/plan/combine.h"
+
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -8,10 +10,9 @@
 #include "compiler/eval/evaluator.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/schedule/schedule.h"
 #include "tests/status_matchers.h"
 
-namespace tilerun::schedule {
+namespace tilerun::tiles {
 namespace {
 
 using ir::Attr;
@@ -86,4 +87,4 @@ TEST_F(CombineTest, LookupsInOneTable) {
 }
 
 }  // namespace
-}  // namespace tilerun::schedule
+}  // namespace tilerun::tiles

@@ -1,1 +1,1 @@
-tilerun_test(sharded SOURCES sharded_test.cc DEPS tilerun_platforms tilerun_sharded)
+tilerun_test(sharded SOURCES sharded_test.cc DEPS tilerun_plugin)

@@ -7,6 +7,8 @@
 #include "compiler/compiler.h"
 #include "compiler/ir/builder.h"
 #include "driver/sharded/halo_exchange.h"
+#include "targets/cpu/loader.h"
+#include "targets/cpu/target.h"
 #include "tests/executor/every_device.h"
 
 namespace tilerun::test {
@@ -110,7 +112,8 @@ TEST_P(Sharded, ACallTakesAndGivesShardedTensors) {
                        .result_shardings = {columns}};
   ir::Value* x = module.main.AddArgument({ElementType::kS32, {4, 4}});
   module.main.results = {ir::Builder(module.main).Binary(ir::Opcode::kAdd, x, x)};
-  const auto program = Executable::Load(compiler::Compile(std::move(module), {}).value()).value();
+  const auto program =
+      cpu::Load(compiler::Compile(std::move(module), {}, cpu::CpuTarget()).value()).value();
 
   const auto devices = Open(GetParam(), 4);
   const std::vector arguments = {PutCounting(devices, *Layout({4, 4}, rows, 4))};

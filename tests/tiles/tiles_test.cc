@@ -7,14 +7,14 @@
 
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dims.h"
-#include "compiler/tiles/ladder.h"
-#include "compiler/tiles/plan_tiles.h"
-#include "compiler/tiles/product_planner.h"
-#include "compiler/tiles/saturating.h"
-#include "compiler/tiles/tally.h"
-#include "compiler/tiles/tile_loads.h"
 #include "config/chips.h"
 #include "config/options.h"
+#include "targets/sim/plan/ladder.h"
+#include "targets/sim/plan/plan_tiles.h"
+#include "targets/sim/plan/product_planner.h"
+#include "targets/sim/plan/saturating.h"
+#include "targets/sim/plan/tally.h"
+#include "targets/sim/plan/tile_loads.h"
 #include "tests/status_matchers.h"
 
 namespace tilerun::tiles {

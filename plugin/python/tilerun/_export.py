@@ -53,14 +53,14 @@ def export_executable(compiled: jax.stages.Compiled, path: str | os.PathLike[str
     _library.call(
         "tilerun_export",
         serialized,
-        ctypes.c_size_t(len(serialized)),
+        len(serialized),
         (ctypes.c_char_p * len(names))(*names),
         (ctypes.c_bool * len(arguments))(*(i not in used for i in range(len(arguments)))),
-        ctypes.c_size_t(len(arguments)),
-        ctypes.c_size_t(len(results)),
+        len(arguments),
+        len(results),
         (ctypes.c_char_p * len(constants))(*constants),
         (ctypes.c_size_t * len(constants))(*map(len, constants)),
-        ctypes.c_size_t(len(constants)),
+        len(constants),
         _TakeBytes(lambda data, size: contents.append(ctypes.string_at(data, size))),
     )
     _files.replace(Path(path), contents[0])

@@ -20,7 +20,7 @@ def watch(error_type: Any) -> None:
         original(error, *args, **kwargs)
         texts = (part for part in (*args, *kwargs.values()) if isinstance(part, str))
         text = "\n".join(texts).encode(errors="replace")
-        note_seen(text, ctypes.c_size_t(len(text)))
+        note_seen(text, len(text))
 
     error_type.__init__ = init
 

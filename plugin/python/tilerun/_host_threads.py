@@ -100,7 +100,7 @@ def _serve() -> None:
         except BaseException:
             text = f"a host callback failed:\n{traceback.format_exc().rstrip()}"
             message = text.encode(errors="backslashreplace")
-            _library.call("tilerun_fail_call", message, ctypes.c_size_t(len(message)))
+            _library.call("tilerun_fail_call", message, len(message))
         with _changed:
             del _busy_since[threading.get_ident()]
             _changed.notify_all()
@@ -116,4 +116,4 @@ def _answer(results: Sequence[np.ndarray[Any, Any]]) -> None:
     count = len(results)
     addresses = (ctypes.c_void_p * count)(*(result.ctypes.data for result in results))
     sizes = (ctypes.c_size_t * count)(*(result.nbytes for result in results))
-    _library.call("tilerun_answer_call", ctypes.c_size_t(count), addresses, sizes)
+    _library.call("tilerun_answer_call", count, addresses, sizes)

@@ -90,7 +90,7 @@ def cancel_runs(launched_before: float) -> None:
 def _cancel_stuck(launched_before: float, started_before: float) -> tuple[bool, bool]:
     """Returns whether it cancelled a run, and whether any is in flight."""
     cancelled, in_flight = ctypes.c_int(), ctypes.c_int()
-    times = (ctypes.c_int64(int(seconds * 1e9)) for seconds in (launched_before, started_before))
+    times = (int(seconds * 1e9) for seconds in (launched_before, started_before))
     _library.call("tilerun_cancel_runs", *times, ctypes.byref(cancelled), ctypes.byref(in_flight))
     return cancelled.value > 0, in_flight.value > 0
 
@@ -110,7 +110,7 @@ class Launches:
         self._destroy(self._mark)
 
     def ended(self) -> bool:
-        return _library.quick("tilerun_launches_ended", ctypes.c_bool)(self._mark)
+        return _library.quick("tilerun_launches_ended")(self._mark)
 
 
 def await_runs(patience: float = math.inf) -> bool:

@@ -6,7 +6,7 @@ import importlib
 
 def main(arguments: argparse.Namespace) -> None:
     subject = arguments.subject or "programs"
-    module = importlib.import_module(f"tilerun._bench.{subject}")
+    module = importlib.import_module(f"tilerun_bench.{subject}")
     if subject in ("programs", "sharding"):
         module.run(arguments.files, arguments.match)
     elif subject != "feeds":

@@ -36,5 +36,5 @@ def _survey(*, clear: bool) -> _Survey:
     """What the cache of ``TILERUN_OPTIONS`` holds, or held before it was cleared."""
     found = []
     take = _TakeCache(lambda path, *figures: found.append(_Survey(os.fsdecode(path), *figures)))
-    _library.call("tilerun_cache_survey", ctypes.c_bool(clear), take)
+    _library.call("tilerun_cache_survey", clear, take)
     return found[0]

@@ -138,7 +138,7 @@ def _import(producer: Any, target: Any, copy: bool | None) -> jax.Array:
         host = host.view(adapter.dtype)
     share = _library.quick("tilerun_share_host_array")
     try:
-        share(ctypes.c_void_p(None if copy else host.ctypes.data))
+        share(None if copy else host.ctypes.data)
         array: jax.Array = jax.device_put(host, target)
     finally:
         share(None)

@@ -41,12 +41,12 @@ def install(platform: str) -> None:
     starting = False
 
 
-def _pointer(capsule: Any, what: str) -> ctypes.c_void_p:
+def _pointer(capsule: Any, what: str) -> int | None:
     if capsule is None:
-        return ctypes.c_void_p()
+        return None
     if type(capsule).__name__ != "PyCapsule":
         raise TypeError(f"{what} must be a PyCapsule, not {type(capsule).__name__}")
-    return ctypes.c_void_p(capsules.address(capsule))
+    return capsules.address(capsule)
 
 
 def _register_target(

@@ -1,4 +1,4 @@
-"""Lowers JAX's matrix decompositions to the custom calls of driver/kernels.
+"""Lowers JAX's matrix decompositions to the custom calls of targets/cpu/library.
 
 A target's name holds the variant, as in ``tilerun.eigh.lower``. Cholesky, triangular solves and
 Householder products need no rule: JAX's own rules for an unknown platform suit us.

@@ -1,4 +1,3 @@
-from ctypes import c_bool, c_int64, c_void_p
 from typing import Any
 
 import jax
@@ -33,10 +32,10 @@ class HostEmbedding(base.Feed):
         can_update = table.flags.writeable and dtype in (np.float32, np.float64)
         arguments = (
             spec_of(self._element),
-            c_void_p(table.ctypes.data),
-            c_int64(len(table)),
+            table.ctypes.data,
+            len(table),
             dtype.itemsize if can_update else 0,
-            c_bool(accumulate),
+            accumulate,
         )
         kind = "host embedding"
         self._own(NativeFeed("tilerun_embedding_open", kind, name, *arguments, lent=table))

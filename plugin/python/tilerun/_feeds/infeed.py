@@ -1,6 +1,5 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from ctypes import c_bool, c_double, c_int64
 from typing import Any, Self
 
 import jax
@@ -97,11 +96,14 @@ class Infeed(base.Feed):
         ) -> NativeFeed:
             arguments = (
                 spec_of(self._element),
-                *map(c_int64, (depth, io_batch, self._start)),
-                c_double(seconds),
-                c_bool(synthetic),
+                depth,
+                io_batch,
+                self._start,
+                seconds,
+                synthetic,
                 None if arrays is None else addresses_of(arrays),
-                *map(c_int64, (epoch_length, length)),
+                epoch_length,
+                length,
             )
             self._own(NativeFeed("tilerun_infeed_open", "infeed", name, *arguments, lent=arrays))
             return self._native

@@ -117,7 +117,7 @@ class NativeFeed:
 
     def wait(self) -> Wait:
         seconds = c_double()
-        need = _library.quick("tilerun_feed_wait", ctypes.c_int)(self._pointer, byref(seconds))
+        need = _library.quick("tilerun_feed_wait")(self._pointer, byref(seconds))
         return Wait(Need(need), seconds.value)
 
     def is_unread(self, patience: float) -> bool:
@@ -139,7 +139,7 @@ class NativeFeed:
     def raise_failure(self, *, even_if_seen: bool) -> None:
         """Raises the failure of a run that used the feed, if there is one. Each is raised once."""
         error = c_char_p()
-        arguments = (c_bool(even_if_seen), byref(error))
+        arguments = (even_if_seen, byref(error))
         _library.call("tilerun_feed_take_failure", self._pointer, *arguments)
         if error.value is not None:
             raise jax.errors.JaxRuntimeError(error.value.decode(errors="replace"))
@@ -152,12 +152,12 @@ class NativeFeed:
 
     def reserve(self, leaf_count: int) -> tuple[int, tuple[int, ...]]:
         leaves, count = (c_void_p * leaf_count)(), c_int64()
-        arguments = (c_int64(leaf_count), leaves, byref(count))
+        arguments = (leaf_count, leaves, byref(count))
         _library.call("tilerun_infeed_reserve", self._pointer, *arguments)
         return count.value, tuple(leaves)
 
     def committer(self) -> Callable[[], bool]:
-        return functools.partial(_library.quick("tilerun_infeed_commit", c_bool), self._pointer)
+        return functools.partial(_library.quick("tilerun_infeed_commit"), self._pointer)
 
     def finish(self, code: int, message: str) -> None:
         text = message.replace("\0", "\\0").encode(errors="backslashreplace")
@@ -165,13 +165,13 @@ class NativeFeed:
 
     def await_elements(self, patience: float) -> tuple[int, str]:
         count, signature = c_int64(), c_char_p()
-        arguments = (c_double(patience), byref(count), byref(signature))
+        arguments = (patience, byref(count), byref(signature))
         _library.call("tilerun_outfeed_await", self._pointer, *arguments)
         return count.value, (signature.value or b"").decode()
 
     def take(self, arrays: Sequence[Array], limit: int, count: c_int64) -> None:
         """Sets ``count`` to the number taken, which so outlasts a KeyboardInterrupt."""
-        arguments = (addresses_of(arrays), c_int64(limit), byref(count))
+        arguments = (addresses_of(arrays), limit, byref(count))
         _library.call("tilerun_outfeed_take", self._pointer, *arguments)
 
 

@@ -2,7 +2,7 @@ import collections
 import itertools
 import threading
 from collections.abc import Iterator
-from ctypes import c_bool, c_double, c_int64
+from ctypes import c_int64
 from typing import Any, Literal
 
 import jax
@@ -43,9 +43,9 @@ class Outfeed(base.Feed):
             raise ValueError(f'an outfeed\'s mode is "all" or "last", not {mode!r}')
         arguments = (
             spec_of(None if spec is None else element_types.from_example(spec)),
-            c_bool(mode == "last"),
-            c_int64(base.check_count("capacity_bytes", capacity_bytes, 1)),
-            c_double(base.check_timeout(timeout)),
+            mode == "last",
+            base.check_count("capacity_bytes", capacity_bytes, 1),
+            base.check_timeout(timeout),
         )
         self._own(NativeFeed("tilerun_outfeed_open", "outfeed", name, *arguments))
         # Elements that have left the C++ queue, and that nobody has been given yet.

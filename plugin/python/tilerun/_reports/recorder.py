@@ -37,9 +37,7 @@ class Recorder:
 
     def __init__(self, max_events: int) -> None:
         self._native = ctypes.c_void_p()
-        _library.call(
-            "tilerun_recorder_start", ctypes.c_int64(max_events), ctypes.byref(self._native)
-        )
+        _library.call("tilerun_recorder_start", max_events, ctypes.byref(self._native))
         destroy = weakref.finalize(self, _library.call, "tilerun_recorder_destroy", self._native)
         destroy.atexit = False  # Reports are written later than that.
 

@@ -1,4 +1,3 @@
-import ctypes
 import operator
 
 from tilerun import _library
@@ -16,4 +15,4 @@ def reset_seed(seed: int) -> None:
     if not 0 <= seed < 2**64:
         raise ValueError(f"reset_seed: {seed} is out of range; allowed: 0 to 2**64 - 1")
     jax.devices("tilesim")  # Opens them, if nothing has yet.
-    _library.call("tilerun_reset_seed", ctypes.c_uint64(seed))
+    _library.call("tilerun_reset_seed", seed)

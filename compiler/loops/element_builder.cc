@@ -1,0 +1,205 @@
+#include "compiler/loops/element_builder.h"
+
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include "compiler/ir/dims.h"
+#include "compiler/loops/index_maps.h"
+
+namespace tilerun::loops {
+
+using ir::Attr;
+using ir::Op;
+using ir::Opcode;
+using ir::Value;
+
+NodeId ElementBuilder::Element(const Value* value, const Index& offset) {
+  const Op* op = value->producer;
+  if (op == nullptr) return graph_.Load(value->index, InMemory(value, offset));
+  if (const auto found = elements_.find(std::pair(value, offset)); found != elements_.end()) {
+    return found->second;
+  }
+  const std::vector<NodeId> results = ComputeResults(*op, offset);
+  for (const auto& result : op->results) {
+    elements_[{result.get(), offset}] = results[result->index];
+    StoreIfResult(result.get(), offset, results[result->index]);
+  }
+  return results[value->index];
+}
+
+NodeId ElementBuilder::At(const Value* value, const Indices& indices) {
+  return Element(value, GraphBuilder::Flatten(indices, value->shape.dims));
+}
+
+NodeId ElementBuilder::Scalar(const Value* value) { return Element(value, {}); }
+
+Indices ElementBuilder::Shifted(const Op& op, size_t first_start, Indices indices,
+                                const Dims& window) {
+  for (size_t d = 0; d < indices.size(); ++d) {
+    indices[d] +=
+        graph_.Start(Scalar(op.operands[first_start + d]), op.operand_shape(0).dims[d] - window[d]);
+  }
+  return indices;
+}
+
+Index ElementBuilder::InMemory(const Value* value, const Index& offset) const {
+  return IsComplex(value->shape.type) ? offset * 2 + part_ : offset;
+}
+
+int ElementBuilder::BufferOf(const Value* result) const {
+  const auto found = std::ranges::find(fusion_.results, result);
+  if (found == fusion_.results.end()) return -1;
+  return static_cast<int>(std::ssize(fusion_.arguments) + (found - fusion_.results.begin()));
+}
+
+void ElementBuilder::StoreIfResult(const Value* value, const Index& offset, NodeId element) {
+  const int buffer = BufferOf(value);
+  if (buffer >= 0) nests_.AddStore({buffer, InMemory(value, offset), element});
+}
+
+std::vector<NodeId> ElementBuilder::ComputeResults(const Op& op, const Index& offset) {
+  if (const std::optional<ScalarOp> scalar = ScalarOp::From(op)) {
+    absl::InlinedVector<NodeId, 3> operands;
+    for (const Value* operand : op.operands) operands.push_back(Element(operand, offset));
+    return {graph_.Compute(*scalar, std::move(operands))};
+  }
+  if (op.opcode == Opcode::kReshape) return {Element(op.operands[0], offset)};
+  if (op.opcode == Opcode::kReal) return {graph_.Load(op.operands[0]->index, offset * 2)};
+  if (op.opcode == Opcode::kImag) return {graph_.Load(op.operands[0]->index, offset * 2 + 1)};
+
+  const Indices at = graph_.Unflatten(offset, op.shape().dims);
+  switch (op.opcode) {
+    case Opcode::kConstant:
+      return {graph_.Constant(op.shape().type, BitsOf(op.literal()))};
+    case Opcode::kIota:
+      return {graph_.IndexValue(at[op.Int(Attr::kIotaDimension)], op.shape().type)};
+    case Opcode::kDynamicSlice:
+      return {At(op.operands[0], Shifted(op, 1, at, op.shape().dims))};
+    case Opcode::kGather:
+      return {Gather(op, at)};
+    case Opcode::kPad:
+      return {Padded(op.operands[0], Scalar(op.operands[1]), at, op.Ints(Attr::kEdgePaddingLow),
+                     op.Ints(Attr::kInteriorPadding))};
+    case Opcode::kConcatenate:
+      return {Concatenated(op, at)};
+    case Opcode::kReduce:
+      return Reduce(op, at);
+    case Opcode::kReduceWindow:
+      return ReduceWindow(op, at);
+    case Opcode::kDotGeneral:
+      return Dot(op, at);
+    default:
+      return {At(op.operands[0], OperandIndices(op, at))};
+  }
+}
+
+NodeId ElementBuilder::Gather(const Op& op, const Indices& at) {
+  return At(op.operands[0],
+            WindowMap::OfGather(op).OperandIndices(at, [&](const Indices& where, int64_t limit) {
+              return graph_.Start(At(op.operands[1], where), limit);
+            }));
+}
+
+// Indices are clamped rather than loads masked: what a clamped index reads is never selected.
+NodeId ElementBuilder::Padded(const Value* value, NodeId fill, Indices at, const Dims& low,
+                              const Dims& interior) {
+  NodeId inside = graph_.True();
+  for (size_t d = 0; d < at.size(); ++d) {
+    const int64_t last = value->shape.dims[d] - 1;
+    const int64_t step = last == 0 ? 1 : interior[d] + 1;
+    const Index spread = at[d] + -low[d];
+    inside = graph_.And(inside, graph_.InRange(spread, last * step));
+    inside = graph_.And(inside, graph_.InRange(graph_.Remainder(spread, step), 0));
+    at[d] = graph_.Quotient(graph_.Clamp(spread, last * step), step);
+  }
+  return graph_.Select(inside, At(value, at), fill);
+}
+
+NodeId ElementBuilder::Concatenated(const Op& op, const Indices& at) {
+  const int64_t along = op.Int(Attr::kDimension);
+  std::optional<NodeId> element;
+  int64_t first = 0;
+  for (const Value* part : op.operands) {
+    const int64_t last = part->shape.dims[along] - 1;
+    const Index inside = at[along] + -first;
+    first += last + 1;
+    if (graph_.RangeOf(inside).Outside(last)) continue;
+    Indices indices = at;
+    indices[along] = graph_.Clamp(inside, last);
+    const NodeId own = At(part, indices);
+    element = element ? graph_.Select(graph_.InRange(inside, last), own, *element) : own;
+  }
+  TILERUN_CHECK(element.has_value());
+  return *element;
+}
+
+std::vector<NodeId> ElementBuilder::Inits(const Op& op) {
+  std::vector<NodeId> inits;
+  for (const Value* init : std::span(op.operands).last(op.results.size())) {
+    inits.push_back(Scalar(init));
+  }
+  return inits;
+}
+
+std::vector<NodeId> ElementBuilder::Reduce(const Op& op, const Indices& at) {
+  const Shape& input = op.operand_shape(0);
+  const Dims kept = ir::OtherDims(input.rank(), op.Ints(Attr::kDimensions));
+  const Dims reduced = ir::OtherDims(input.rank(), kept);
+  const bool fuses = op.attributes.Find(Attr::kFusesProducts) != nullptr;
+  return nests_.Fold(fuses ? nullptr : &op.regions[0], Inits(op), [&] {
+    const Indices indices = ir::Pick(ir::Join(at, nests_.Loops(op, ir::Pick(input.dims, reduced))),
+                                     ir::InversePermutation(ir::Join(kept, reduced)));
+    std::vector<NodeId> elements;
+    for (const auto& result : op.results) {
+      elements.push_back(At(op.operands[result->index], indices));
+    }
+    return elements;
+  });
+}
+
+// XLA:CPU skips a window's padding, so a sum or a product must not count the init again for it.
+NodeId ElementBuilder::WindowFill(const Op& op, size_t result, NodeId init) {
+  const ir::Block& region = op.regions[0];
+  const Op* last = region.results[result]->producer;
+  const ir::Values pair = {region.argument(result), region.argument(op.results.size() + result)};
+  if (last == nullptr || !std::ranges::is_permutation(last->operands, pair)) return init;
+  const Opcode combine = last->opcode;
+  if (combine != Opcode::kAdd && combine != Opcode::kXor && combine != Opcode::kMultiply)
+    return init;
+  return graph_.Convert(graph_.Constant(ElementType::kU8, combine == Opcode::kMultiply ? 1 : 0),
+                        op.result(result)->shape.type);
+}
+
+std::vector<NodeId> ElementBuilder::ReduceWindow(const Op& op, const Indices& at) {
+  const std::vector<NodeId> inits = Inits(op);
+  return nests_.Fold(&op.regions[0], inits, [&] {
+    // In order, because the choice among equal elements shows in a pooling gradient.
+    Indices indices = nests_.Loops(op, op.Ints(Attr::kWindowDimensions), InOrder());
+    Dims low;
+    Dims interior;
+    for (size_t d = 0; d < at.size(); ++d) {
+      indices[d] = indices[d] * op.Ints(Attr::kWindowDilations)[d] +
+                   at[d] * op.Ints(Attr::kWindowStrides)[d];
+      low.push_back(op.Ints(Attr::kPadding)[2 * d]);
+      interior.push_back(op.Ints(Attr::kBaseDilations)[d] - 1);
+    }
+    std::vector<NodeId> elements;
+    for (size_t i = 0; i < inits.size(); ++i) {
+      elements.push_back(
+          Padded(op.operands[i], WindowFill(op, i, inits[i]), indices, low, interior));
+    }
+    return elements;
+  });
+}
+
+std::vector<NodeId> ElementBuilder::Dot(const Op& op, const Indices& at) {
+  const Dims summed = ir::Pick(op.operand_shape(0).dims, op.Ints(Attr::kLhsContractingDimensions));
+  return nests_.Fold(nullptr, {graph_.Constant(op.shape().type, 0)}, [&] {
+    const auto [left, right] = DotOperandIndices(op, at, nests_.Loops(op, summed));
+    const NodeId x = At(op.operands[0], left);
+    return std::vector{graph_.Binary(Opcode::kMultiply, x, At(op.operands[1], right))};
+  });
+}
+
+}  // namespace tilerun::loops

@@ -1,0 +1,130 @@
+// A kernel: a nest of loops around a graph of scalar expressions. It stands between a fusion, which
+// speaks of whole arrays, and LLVM IR, which speaks of vectors.
+//
+// Nodes say what to compute and never where. Each runs in the outermost loop that binds all the
+// variables it depends on, and has one lane for each point in the lanes of those variables.
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "base/arithmetic.h"
+#include "compiler/ir/ir.h"
+#include "compiler/loops/index.h"
+#include "compiler/loops/scalar_op.h"
+
+namespace tilerun::loops {
+
+using VariableId = int32_t;
+inline constexpr int kMaxVariables = 256;
+using VariableSet = std::bitset<kMaxVariables>;
+
+enum class NodeKind : uint8_t {
+  // Atoms of an Index.
+  kVariable,   // The variable numbered `immediate`.
+  kQuotient,   // index / immediate; `index` is never negative.
+  kRemainder,  // index % immediate, likewise.
+  kClamp,      // `index`, held within [0, immediate].
+  kStart,      // The integer operands[0], held within [0, immediate].
+
+  // Values.
+  kConstant,    // The bits in `immediate`.
+  kIndexValue,  // `index` as an s32 or s64.
+  kInRange,     // Whether `index` is within [0, immediate].
+  kLoad,        // The element at `index` of the buffer numbered `immediate`.
+  kCompute,     // `op` on the operands.
+  kReduce,      // Folds the nest numbered `immediate`. Operands: the inits, then the elements.
+  kResult,      // The result numbered `immediate` of the kReduce in operands[0].
+  kScan,        // The running fold of operands[1] from operands[0] along the innermost root loop.
+};
+
+constexpr bool IsAtom(NodeKind kind) { return kind <= NodeKind::kStart; }
+
+struct Node {
+  NodeKind kind = NodeKind::kConstant;
+  ElementType type = ElementType::kS64;
+  absl::InlinedVector<NodeId, 3> operands;
+  Index index;
+  int64_t immediate = 0;
+  ScalarOp op;
+
+  bool operator==(const Node&) const = default;
+
+  template <typename H>
+  friend H AbslHashValue(H hash, const Node& node) {
+    return H::combine(std::move(hash), node.kind, node.operands, node.index, node.immediate,
+                      node.op);
+  }
+};
+
+struct Variable {
+  int64_t extent = 0;
+  NodeId node = 0;
+  bool may_use_lanes = true;  // False if its iterations must run one after another.
+  bool may_use_threads = true;
+
+  // Chosen by Vectorize.
+  int64_t lane_count = 1;  // Iterations that run at once, in lanes.
+  bool unrolled = false;
+  Dims cuts;  // Iterations at which a condition changes; the loop is split there.
+
+  int64_t trips() const { return CeilDiv(extent, lane_count); }
+};
+
+// Elements of one load that are at most this far apart are read in one piece.
+inline constexpr int64_t kMaxLoadGap = 4;
+
+struct Store {
+  int buffer = 0;
+  Index offset;
+  NodeId value = 0;
+};
+
+// Loops, outermost first. Their stores happen after all the loads of the same iteration.
+struct Nest {
+  std::vector<VariableId> variables;
+  std::vector<Store> stores;
+  // Of a kReduce or kScan; the fusion owns it. Null adds products, which need not round.
+  const ir::Block* combiner = nullptr;
+};
+
+struct Kernel {
+  std::vector<Shape> buffers;  // The fusion's operands, then its results.
+  int input_count = 0;
+  std::vector<Variable> variables;
+  std::vector<Nest> nests;  // The root, then one for each kReduce.
+
+  std::vector<Node> nodes;                // Each after those it uses, variables apart.
+  std::vector<NodeId> live;               // Those that some store needs, in order.
+  std::vector<VariableSet> dependencies;  // Of each node.
+
+  // Chosen by Vectorize.
+  std::vector<VariableId> lane_order;  // The variables in lanes; the last has adjacent lanes.
+  int stepped_loops = 0;               // How many outer root loops threads may share.
+  int64_t step_count = 1;              // Their trips, multiplied.
+  double cycles = 0;                   // An estimate for one run on one thread.
+
+  const Nest& root() const { return nests[0]; }
+
+  // Visits the nodes that a node or a store uses directly.
+  void ForEachUse(const Node& node, absl::FunctionRef<void(NodeId)> visit) const;
+  static void ForEachUse(const Store& store, absl::FunctionRef<void(NodeId)> visit);
+
+  VariableSet DependenciesOf(const Index& index) const;
+
+  // For logs: "loops 512 4096/16, sums 8/8u" gives extents, lanes, and which loops are unrolled.
+  std::string Describe() const;
+
+  // Recomputes `live` and `dependencies`.
+  void Analyze();
+
+  // Whether a result may be given the memory of an operand: each element is read, if at all, in the
+  // iteration that overwrites it.
+  bool CanOverwrite(int operand, int result) const;
+};
+
+}  // namespace tilerun::loops

@@ -1,0 +1,202 @@
+#include "compiler/loops/lower.h"
+
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "compiler/ir/dims.h"
+#include "compiler/ir/threshold.h"
+#include "compiler/loops/element_builder.h"
+#include "compiler/loops/graph_builder.h"
+#include "compiler/loops/index_maps.h"
+#include "compiler/loops/nest_builder.h"
+#include "compiler/loops/reshape_loops.h"
+
+namespace tilerun::loops {
+namespace {
+
+using ir::Attr;
+using ir::Op;
+using ir::Opcode;
+using ir::Value;
+
+constexpr int kMaxSplitRounds = 8;
+
+// Into how many strips of whole cache lines threads should cut the last dimension of a scatter's
+// windows. Each strip reads all the starts again, and pulls its part of the operand to its core.
+int64_t StripCount(const WindowMap& map, const Shape& updates) {
+  constexpr ir::Threshold<int64_t> kLeastBytes(256 << 10);
+  constexpr ir::Threshold<int64_t> kLineBytes(64, /*least=*/16);  // Holds whole elements.
+  constexpr int64_t kMostStrips = 4;
+  if (updates.byte_size() < kLeastBytes ||
+      updates.element_count() / kMostStrips < Product(map.operand_dims) ||
+      !map.operand_batching.empty() || !ir::Contains(map.window_positions, updates.rank() - 1) ||
+      ir::Contains(map.started_dimensions, map.window_dimensions.back()) ||
+      Product(ir::Pick(updates.dims, map.start_positions)) == 1) {
+    return 1;
+  }
+  const int64_t bytes = updates.dims.back() * ByteWidth(updates.type);
+  return bytes % kLineBytes == 0 ? std::gcd(bytes / kLineBytes, kMostStrips) : 1;
+}
+
+// Gives a kernel the loops and the stores of the fusion's last op.
+class Lowering {
+ public:
+  Lowering(const ir::Block& fusion, Splits& splits)
+      : nests_(kernel_, graph_, splits), elements_(fusion, graph_, nests_) {
+    kernel_.buffers = ir::Join(ir::ShapesOf(ir::ArgumentsOf(fusion)), ir::ShapesOf(fusion.results));
+    for (Shape& buffer : kernel_.buffers) {
+      if (IsComplex(buffer.type)) buffer = {RealType(buffer.type), {buffer.element_count(), 2}};
+    }
+    kernel_.input_count = static_cast<int>(fusion.arguments.size());
+
+    const Op& root = *fusion.ops.back();
+    switch (root.opcode) {
+      case Opcode::kDynamicUpdateSlice:
+        StoreUpdate(root);
+        break;
+      case Opcode::kScatter:
+        StoreScatter(root);
+        break;
+      case Opcode::kScan:
+        StoreScan(root);
+        break;
+      case Opcode::kComplex:
+        StorePairs(root);
+        break;
+      default:
+        StoreEveryElement(root);
+    }
+    kernel_.Analyze();
+  }
+
+  // As NestBuilder::SplitALoop.
+  bool SplitALoop() { return nests_.SplitALoop(); }
+  Kernel TakeKernel() { return std::move(kernel_); }
+
+ private:
+  // If the result is complex, adds an innermost loop over the two parts, and returns its index.
+  Index LoopOverParts(const Op& op) {
+    if (!IsComplex(op.shape().type)) return {};
+    Index part = nests_.Loop({&op, kMaxRank + 1}, 2);
+    elements_.set_part(part);
+    return part;
+  }
+
+  void StoreEveryElement(const Op& op) {
+    const Indices indices = nests_.Loops(op, op.shape().dims);
+    LoopOverParts(op);
+    elements_.At(op.result(), indices);
+  }
+
+  void StorePairs(const Op& op) {
+    const Index offset = GraphBuilder::Flatten(nests_.Loops(op, op.shape().dims), op.shape().dims);
+    const NodeId re = elements_.Element(op.operands[0], offset);
+    const NodeId im = elements_.Element(op.operands[1], offset);
+    const NodeId is_real = graph_.InRange(LoopOverParts(op), 0);
+    elements_.StoreIfResult(op.result(), offset, graph_.Select(is_real, re, im));
+  }
+
+  void StoreUpdate(const Op& op) {
+    const Value* update = op.operands[1];
+    const Indices inside = nests_.Loops(op, update->shape.dims);
+    LoopOverParts(op);
+    const Indices target = elements_.Shifted(op, 2, inside, update->shape.dims);
+    elements_.StoreIfResult(op.result(), GraphBuilder::Flatten(target, op.shape().dims),
+                            elements_.At(update, inside));
+  }
+
+  void StoreScan(const Op& op) {
+    const Dims& dims = op.shape().dims;
+    const int64_t along = op.Int(Attr::kDimension);
+    nests_.KeepWhole({&op, along});
+    Indices indices(dims.size());
+    for (const int64_t d : ir::OtherDims(op.shape().rank(), {{along}})) {
+      indices[d] = nests_.Loop({&op, d}, dims[d]);
+    }
+    indices[along] = nests_.Loop({&op, along}, dims[along], {.may_use_threads = false});
+    if (op.Int(Attr::kReverse) != 0) indices[along] = indices[along] * -1 + (dims[along] - 1);
+    kernel_.nests[0].combiner = &op.regions[0];
+    const NodeId scan = graph_.Add(
+        {.kind = NodeKind::kScan,
+         .type = op.shape().type,
+         .operands = {elements_.Scalar(op.operands[1]), elements_.At(op.operands[0], indices)}});
+    elements_.StoreIfResult(op.result(), GraphBuilder::Flatten(indices, dims), scan);
+  }
+
+  void StoreScatter(const Op& op) {
+    const size_t count = op.results.size();
+    const Value* starts = op.operands[count];
+    const Dims& update_dims = op.operand_shape(count + 1).dims;
+    const WindowMap map = WindowMap::OfScatter(op);
+
+    // Updates may collide unless they differ in a batching dimension.
+    Indices update(update_dims.size());
+    for (const int64_t d : map.BatchingPositions())
+      update[d] = nests_.Loop({&op, d}, update_dims[d]);
+    // Nor can they in different strips of a window that no start moves.
+    Dims window = update_dims;
+    if (const int64_t strips = StripCount(map, op.operand_shape(count + 1)); strips > 1) {
+      window.back() /= strips;
+      update.back() =
+          nests_.Loop({&op, kMaxRank}, strips, {.may_use_lanes = false}) * window.back();
+    }
+    for (const int64_t d : map.start_positions) {
+      if (!ir::Contains(map.BatchingPositions(), d)) {
+        update[d] = nests_.Loop({&op, d}, update_dims[d], InOrder());
+      }
+    }
+    for (const int64_t d : map.window_positions) update[d] += nests_.Loop({&op, d}, window[d]);
+    LoopOverParts(op);
+
+    // A window that does not fit is dropped: the elements at the clamped start are put back.
+    NodeId fits = graph_.True();
+    const Indices target = map.OperandIndices(update, [&](const Indices& where, int64_t limit) {
+      const NodeId start = graph_.Convert(elements_.At(starts, where), ElementType::kU64);
+      fits = graph_.And(fits, graph_.Compare(ir::Direction::kLe, start,
+                                             graph_.Constant(ElementType::kU64, limit)));
+      return graph_.Start(start, limit);
+    });
+    const Index offset = GraphBuilder::Flatten(target, op.shape().dims);
+    std::vector<NodeId> before;
+    std::vector<NodeId> updates;
+    for (size_t i = 0; i < count; ++i) {
+      before.push_back(
+          graph_.Load(elements_.BufferOf(op.result(i)), elements_.InMemory(op.result(i), offset)));
+      updates.push_back(elements_.At(op.operands[count + 1 + i], update));
+    }
+    const std::vector<NodeId> after = Combine(op, before, updates);
+    for (size_t i = 0; i < count; ++i) {
+      elements_.StoreIfResult(op.result(i), offset, graph_.Select(fits, after[i], before[i]));
+    }
+  }
+
+  std::vector<NodeId> Combine(const Op& scatter, const std::vector<NodeId>& before,
+                              const std::vector<NodeId>& updates) {
+    const ir::Block& combiner = scatter.regions[0];
+    if (!IsComplex(scatter.shape().type))
+      return nests_.Fold(&combiner, before, [&] { return updates; });
+    if (combiner.results[0] == combiner.argument(1)) return updates;
+    return {graph_.Binary(Opcode::kAdd, before[0], updates[0])};
+  }
+
+  Kernel kernel_;
+  GraphBuilder graph_{kernel_};
+  NestBuilder nests_;
+  ElementBuilder elements_;
+};
+
+}  // namespace
+
+Kernel Lower(const ir::Block& fusion) {
+  Splits splits;
+  for (int round = 0;; ++round) {
+    Lowering lowering(fusion, splits);
+    if (round < kMaxSplitRounds && lowering.SplitALoop()) continue;
+    Kernel kernel = lowering.TakeKernel();
+    MergeLoops(kernel);
+    return kernel;
+  }
+}
+
+}  // namespace tilerun::loops

@@ -1,1 +1,0 @@
-tilerun_library(cpu SOURCES cpu_platform.cc DEPS tilerun_executor)

@@ -1,0 +1,6 @@
+add_subdirectory(cpu)
+add_subdirectory(sim)
+
+tilerun_library(platforms
+  SOURCES builtin_platforms.cc
+  DEPS tilerun_cpu_platform tilerun_sim)

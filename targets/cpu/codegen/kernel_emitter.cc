@@ -1,0 +1,380 @@
+#include "targets/cpu/codegen/kernel_emitter.h"
+
+#include <algorithm>
+#include <optional>
+#include <ranges>
+#include <variant>
+
+#include "base/arithmetic.h"
+#include "targets/cpu/codegen/control_flow.h"
+#include "targets/cpu/codegen/conversions.h"
+#include "targets/cpu/codegen/lane_folds.h"
+#include "targets/cpu/codegen/lane_index.h"
+#include "targets/cpu/codegen/scalar_emitter.h"
+
+namespace tilerun::codegen {
+namespace {
+
+using llvm::Value;
+using loops::Index;
+using loops::Nest;
+using loops::Node;
+using loops::NodeId;
+using loops::NodeKind;
+using loops::Variable;
+using loops::VariableId;
+using loops::VariableSet;
+namespace Intrinsic = llvm::Intrinsic;
+
+// The trips at which a loop's code changes, with 0 and the end.
+Dims PartBoundaries(const Variable& variable) {
+  Dims boundaries = {0, variable.extent / variable.lane_count, variable.trips()};
+  for (const int64_t cut : variable.cuts) {
+    boundaries.push_back(cut / variable.lane_count);
+    boundaries.push_back(CeilDiv(cut, variable.lane_count));
+  }
+  for (int64_t trip = 1; variable.unrolled && trip < variable.trips(); ++trip) {
+    boundaries.push_back(trip);
+  }
+  std::ranges::sort(boundaries);
+  boundaries.erase(std::ranges::unique(boundaries).begin(), boundaries.end());
+  return boundaries;
+}
+
+class KernelEmitter {
+ public:
+  KernelEmitter(llvm::IRBuilderBase& b, const loops::Kernel& kernel, llvm::ArrayRef<Value*> buffers)
+      : b_(b),
+        kernel_(kernel),
+        buffers_(buffers),
+        bindings_(kernel.variables.size()),
+        emitted_(kernel.nodes.size()) {}
+
+  void Run(StepRange steps) {
+    const auto end_trip = [&] {
+      if (running_) running_->EndTrip();
+    };
+    EmitLoops({kernel_.root(), {}, [] {}, end_trip}, 0, steps);
+  }
+
+ private:
+  using Emitted = std::variant<std::monostate, LaneIndex, LlvmValues>;
+
+  // What goes inside the loops of a nest, besides its stores.
+  struct Body {
+    const Nest& nest;
+    std::span<const NodeId> needs;
+    std::function<void()> emit;
+    std::function<void()> end_trip;  // After each trip of a loop that is not unrolled.
+  };
+
+  // Loops.
+
+  void EmitLoops(const Body& body, size_t level, StepRange steps) {
+    if (level == body.nest.variables.size()) {
+      body.emit();
+      EmitStores(body.nest);
+      return;
+    }
+    HoistInvariants(body);
+    const bool is_innermost_of_root =
+        &body.nest == &kernel_.root() && level + 1 == body.nest.variables.size();
+    if (is_innermost_of_root) StartScan();
+
+    const VariableId id = body.nest.variables[level];
+    const Dims boundaries = PartBoundaries(kernel_.variables[id]);
+    for (size_t part = 0; part + 1 < boundaries.size(); ++part) {
+      const int64_t first = boundaries[part];
+      const int64_t end = boundaries[part + 1];
+      const auto emit_trip = [&](Value* trip, StepRange inner_steps) {
+        const size_t outer_count = scope_.size();
+        Bind(id, first, end, trip);
+        EmitLoops(body, level + 1, inner_steps);
+        bound_.reset(id);
+        for (; scope_.size() > outer_count; scope_.pop_back()) emitted_[scope_.back()] = {};
+      };
+      if (steps.begin != nullptr && std::cmp_less(level, kernel_.stepped_loops)) {
+        EmitSteppedLoop(level, first, end, steps, emit_trip);
+      } else if (end - first == 1) {
+        emit_trip(nullptr, {});
+      } else {
+        EmitCountedLoop(b_, b_.getInt64(first), b_.getInt64(end), [&](Value* trip) {
+          emit_trip(trip, {});
+          body.end_trip();
+        });
+      }
+    }
+    if (is_innermost_of_root) running_.reset();
+  }
+
+  // Runs those of the trips [first, end) that hold some of `steps`, each with its share of them.
+  void EmitSteppedLoop(size_t level, int64_t first, int64_t end, StepRange steps,
+                       absl::FunctionRef<void(Value*, StepRange)> emit_trip) {
+    int64_t steps_per_trip = 1;
+    for (int inner = static_cast<int>(level) + 1; inner < kernel_.stepped_loops; ++inner) {
+      steps_per_trip *= kernel_.variables[kernel_.root().variables[inner]].trips();
+    }
+    Value* stride = b_.getInt64(steps_per_trip);
+    const auto at_least = [&](Value* x, int64_t low) {
+      return b_.CreateBinaryIntrinsic(Intrinsic::smax, x, b_.getInt64(low));
+    };
+    const auto at_most = [&](Value* x, int64_t high) {
+      return b_.CreateBinaryIntrinsic(Intrinsic::smin, x, b_.getInt64(high));
+    };
+    Value* first_trip = at_least(b_.CreateUDiv(steps.begin, stride), first);
+    Value* rounded_up = b_.CreateAdd(steps.end, b_.getInt64(steps_per_trip - 1));
+    EmitCountedLoop(
+        b_, first_trip, at_most(b_.CreateUDiv(rounded_up, stride), end), [&](Value* trip) {
+          Value* done = b_.CreateMul(trip, stride);
+          Value* begin = at_least(b_.CreateSub(steps.begin, done), 0);
+          emit_trip(trip, {begin, at_most(b_.CreateSub(steps.end, done), steps_per_trip)});
+        });
+  }
+
+  // `trip` is somewhere in [first, end).
+  void Bind(VariableId id, int64_t first, int64_t end, Value* trip) {
+    const Variable& variable = kernel_.variables[id];
+    const int64_t start = first * variable.lane_count;
+    const auto lanes = static_cast<int>(std::min(variable.lane_count, variable.extent - start));
+    LaneIndex index = {.range = {start, (end - 1) * variable.lane_count + lanes - 1}};
+    if (lanes > 1) index.layout = {{id, lanes}};
+    if (end - first > 1) {
+      index.base =
+          variable.lane_count == 1 ? trip : b_.CreateMul(trip, b_.getInt64(variable.lane_count));
+      index.base_multiple = variable.lane_count;
+    }
+    for (int lane = 0; lane < lanes; ++lane)
+      index.offsets.push_back((index.base ? 0 : start) + lane);
+    bindings_[id] = std::move(index);
+    bound_.set(id);
+  }
+
+  // Emits what a body needs that no further loop affects.
+  void HoistInvariants(const Body& body) {
+    std::vector<bool> seen(kernel_.nodes.size());
+    const std::function<void(NodeId)> visit = [&](NodeId id) {
+      if (seen[id]) return;
+      seen[id] = true;
+      if ((kernel_.dependencies[id] & ~bound_).none()) {
+        Emit(id);
+      } else {
+        kernel_.ForEachUse(kernel_.nodes[id], visit);
+      }
+    };
+    std::ranges::for_each(body.needs, visit);
+    for (const loops::Store& store : body.nest.stores) loops::Kernel::ForEachUse(store, visit);
+  }
+
+  void EmitStores(const Nest& nest) {
+    std::vector<std::pair<LaneIndex, Value*>> ready;
+    for (const loops::Store& store : nest.stores) {
+      LaneIndex offset = IndexOf(store.offset);
+      Value* value = ValueIn(store.value, offset.layout);
+      llvm::Type* element = MemoryType(b_, kernel_.buffers[store.buffer].type);
+      if (value->getType()->getScalarType() != element) {
+        value = b_.CreateZExt(value, value->getType()->getWithNewType(element));
+      }
+      ready.emplace_back(std::move(offset), value);
+    }
+    for (size_t i = 0; i < ready.size(); ++i) {
+      ready[i].first.Store(b_, ready[i].second, buffers_[nest.stores[i].buffer]);
+    }
+  }
+
+  // Lanes.
+
+  Layout LayoutOf(const VariableSet& variables) const {
+    Layout layout;
+    for (const VariableId id : kernel_.lane_order) {
+      if (variables[id] && !bindings_[id].layout.empty()) layout.push_back(bindings_[id].layout[0]);
+    }
+    return layout;
+  }
+
+  Layout LayoutOf(NodeId id) const { return LayoutOf(kernel_.dependencies[id]); }
+
+  LaneIndex IndexOf(const Index& index) {
+    LaneIndex sum = LaneIndex::Constant(LayoutOf(kernel_.DependenciesOf(index)), index.constant);
+    for (const auto [atom, scale] : index.terms) {
+      sum.AddScaled(b_, std::get<LaneIndex>(Emit(atom)), scale);
+    }
+    return sum;
+  }
+
+  Value* ValueIn(NodeId id, const Layout& layout) {
+    return Spread(b_, std::get<LlvmValues>(Emit(id))[0], LayoutOf(id), layout);
+  }
+
+  LlvmValues ValuesIn(std::span<const NodeId> ids, const Layout& layout) {
+    LlvmValues values;
+    for (const NodeId id : ids) values.push_back(ValueIn(id, layout));
+    return values;
+  }
+
+  // Nodes.
+
+  const Emitted& Emit(NodeId id) {
+    if (std::holds_alternative<std::monostate>(emitted_[id])) {
+      const Node& node = kernel_.nodes[id];
+      if (IsAtom(node.kind)) {
+        emitted_[id] = EmitAtom(node, LayoutOf(id));
+      } else if (node.kind == NodeKind::kReduce) {
+        emitted_[id] = EmitReduce(id);
+      } else {
+        emitted_[id] = LlvmValues{EmitValue(node, LayoutOf(id))};
+      }
+      scope_.push_back(id);
+    }
+    return emitted_[id];
+  }
+
+  LaneIndex EmitAtom(const Node& node, const Layout& layout) {
+    switch (node.kind) {
+      case NodeKind::kVariable:
+        return bindings_[node.immediate];
+      case NodeKind::kQuotient:
+        return IndexOf(node.index).Quotient(b_, node.immediate);
+      case NodeKind::kRemainder:
+        return IndexOf(node.index).Remainder(b_, node.immediate);
+      case NodeKind::kClamp:
+        return IndexOf(node.index).Clamp(b_, node.immediate);
+      default:
+        return EmitStart(node, layout);
+    }
+  }
+
+  LaneIndex EmitStart(const Node& node, const Layout& layout) {
+    const ElementType type = kernel_.nodes[node.operands[0]].type;
+    Value* start = EmitConvert(b_, ValueIn(node.operands[0], layout), type, ElementType::kS64);
+    const auto constant = [&](int64_t value) {
+      return llvm::ConstantInt::get(start->getType(), value);
+    };
+    if (IsSigned(type)) start = b_.CreateBinaryIntrinsic(Intrinsic::smax, start, constant(0));
+    start = b_.CreateBinaryIntrinsic(Intrinsic::umin, start, constant(node.immediate));
+    return LaneIndex::Computed(layout, start, {0, node.immediate});
+  }
+
+  Value* EmitValue(const Node& node, const Layout& layout) {
+    switch (node.kind) {
+      case NodeKind::kConstant:
+        return ConstantFromBits(b_, node.type, node.immediate);
+      case NodeKind::kIndexValue:
+        return IndexOf(node.index).ToValue(b_, BitWidth(node.type));
+      case NodeKind::kInRange:
+        return IndexOf(node.index).InRange(b_, node.immediate);
+      case NodeKind::kResult:
+        return std::get<LlvmValues>(Emit(node.operands[0]))[node.immediate];
+      case NodeKind::kScan:
+        return EmitScan(node, layout);
+      case NodeKind::kLoad: {
+        const LaneIndex offset = IndexOf(node.index);
+        Value* value = offset.Load(b_, MemoryType(b_, node.type), buffers_[node.immediate]);
+        if (node.type == ElementType::kPred) value = b_.CreateIsNotNull(value);
+        return Spread(b_, value, offset.layout, layout);
+      }
+      default:
+        return EmitCompute(node, layout);
+    }
+  }
+
+  Value* EmitCompute(const Node& node, const Layout& layout) {
+    if (node.op.opcode == ir::Opcode::kSelect) {
+      Value* condition = std::get<LlvmValues>(Emit(node.operands[0]))[0];
+      // Within one part of a loop, a pad or a concatenate mostly has one side only.
+      if (const auto* known = llvm::dyn_cast<llvm::Constant>(condition)) {
+        if (known->isAllOnesValue()) return ValueIn(node.operands[1], layout);
+        if (known->isNullValue()) return ValueIn(node.operands[2], layout);
+      }
+    }
+    return EmitScalarOp(b_, node.op, ValuesIn(node.operands, layout));
+  }
+
+  // Reductions and scans.
+
+  // The layouts that the elements of a reduction come in: whole vectors and partial ones.
+  std::vector<Layout> ElementLayouts(const VariableSet& outer, const Nest& nest) const {
+    std::vector<Layout> layouts(1);
+    for (const VariableId id : kernel_.lane_order) {
+      const Variable& variable = kernel_.variables[id];
+      Dims sizes;
+      if (outer[id]) sizes = {LaneCount(bindings_[id].layout)};
+      if (std::ranges::count(nest.variables, id) > 0) {
+        sizes = {variable.lane_count, variable.extent % variable.lane_count};
+        std::erase(sizes, 0);
+      }
+      if (sizes.empty()) continue;
+      for (const Layout& shorter : std::exchange(layouts, {})) {
+        for (const int64_t size : sizes) {
+          Layout& layout = layouts.emplace_back(shorter);
+          if (size > 1) layout.push_back({id, static_cast<int>(size)});
+        }
+      }
+    }
+    return layouts;
+  }
+
+  LlvmValues EmitReduce(NodeId id) {
+    const Node& node = kernel_.nodes[id];
+    const Nest& nest = kernel_.nests[node.immediate];
+    const std::span<const NodeId> operands = node.operands;
+    const std::span<const NodeId> elements = operands.last(operands.size() / 2);
+    const Layout outer = LayoutOf(id);
+    VariableSet inside = kernel_.dependencies[id];
+    int64_t steps = 1;
+    for (const VariableId variable : nest.variables) {
+      inside.set(variable);
+      steps *= kernel_.variables[variable].trips();
+    }
+
+    LaneReduction reduction(b_, {nest.combiner, node.type},
+                            ValuesIn(operands.first(elements.size()), outer), outer,
+                            ElementLayouts(kernel_.dependencies[id], nest), steps);
+    const Node& element = kernel_.nodes[elements[0]];
+    const bool adds_products = nest.combiner == nullptr && element.kind == NodeKind::kCompute &&
+                               element.op.opcode == ir::Opcode::kMultiply &&
+                               (node.type == ElementType::kF32 || node.type == ElementType::kF64);
+    const auto accumulate = [&] {
+      const Layout layout = LayoutOf(inside);
+      if (!adds_products) return reduction.Accumulate(ValuesIn(elements, layout), layout);
+      const LlvmValues factors = ValuesIn(element.operands, layout);
+      reduction.AddProduct(factors[0], factors[1], layout);
+    };
+    EmitLoops({nest, elements, accumulate, [&] { reduction.EndTrip(); }}, 0, {});
+    return reduction.Finish();
+  }
+
+  // Just outside the scanned loop, sets the running value to the scan's init.
+  void StartScan() {
+    if (kernel_.root().combiner == nullptr) return;
+    const NodeId id = *std::ranges::find(kernel_.live, NodeKind::kScan,
+                                         [&](NodeId live) { return kernel_.nodes[live].kind; });
+    Value* init = ValueIn(kernel_.nodes[id].operands[0], LayoutOf(bound_));
+    running_.emplace(b_, Combiner{kernel_.root().combiner, kernel_.nodes[id].type},
+                     LlvmValues{init}, kernel_.variables[kernel_.root().variables.back()].trips());
+  }
+
+  Value* EmitScan(const Node& node, const Layout& layout) {
+    Value* elements = ValueIn(node.operands[1], layout);
+    TILERUN_CHECK(running_.has_value());
+    return ScanLanes(b_, {kernel_.root().combiner, node.type}, elements, layout,
+                     kernel_.root().variables.back(), *running_);
+  }
+
+  llvm::IRBuilderBase& b_;
+  const loops::Kernel& kernel_;
+  llvm::ArrayRef<Value*> buffers_;
+  VariableSet bound_;
+  std::vector<LaneIndex> bindings_;     // By variable; meaningful while it is bound.
+  std::vector<Emitted> emitted_;        // By node; cleared when the loop that it is in ends.
+  std::vector<NodeId> scope_;           // What `emitted_` holds, oldest first.
+  std::optional<RunningFold> running_;  // Within the loop of a scan.
+};
+
+}  // namespace
+
+void EmitKernel(llvm::IRBuilderBase& b, const loops::Kernel& kernel, llvm::ArrayRef<Value*> buffers,
+                StepRange steps) {
+  KernelEmitter(b, kernel, buffers).Run(steps);
+}
+
+}  // namespace tilerun::codegen

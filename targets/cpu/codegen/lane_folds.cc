@@ -1,0 +1,154 @@
+#include "targets/cpu/codegen/lane_folds.h"
+
+#include <algorithm>
+
+#include "targets/cpu/codegen/conversions.h"
+
+namespace tilerun::codegen {
+
+using llvm::IRBuilderBase;
+using llvm::Value;
+
+namespace {
+
+// Of two floats, the greater takes six instructions to find if NaNs and signs of zero count, and
+// each step of a reduction waits for the last. Of two integers it takes one.
+Combiner LaneCombinerFor(const IRBuilderBase& b, const Combiner& combiner) {
+  const ir::Opcode opcode = combiner.SoleOpcode().value_or(ir::Opcode::kAdd);
+  if (!IsFloat(combiner.type) || IsFastMath(b) ||
+      (opcode != ir::Opcode::kMaximum && opcode != ir::Opcode::kMinimum)) {
+    return combiner;
+  }
+  const int width = BitWidth(combiner.type);
+  if (width == 16) return {.type = ElementType::kS16, .opcode = opcode};
+  return {.type = width == 32 ? ElementType::kS32 : ElementType::kS64, .opcode = opcode};
+}
+
+}  // namespace
+
+LaneReduction::LaneReduction(IRBuilderBase& b, Combiner combiner, LlvmValues inits, Layout outer,
+                             const std::vector<Layout>& element_layouts, int64_t steps)
+    : b_(b),
+      combiner_(combiner),
+      lane_combiner_(LaneCombinerFor(b, combiner)),
+      outer_(std::move(outer)) {
+  // StableHLO lets an init count any number of times, but users expect once.
+  const bool one_lane = element_layouts.size() == 1 && element_layouts[0] == outer_;
+  if (Value* identity = one_lane && !uses_keys() ? nullptr : lane_combiner_.Identity(b)) {
+    unused_inits_ = std::exchange(inits, {Spread(b, identity, {}, outer_)});
+  }
+  for (const Layout& layout : element_layouts) {
+    LlvmValues start;
+    for (Value* init : inits) start.push_back(Spread(b, init, outer_, layout));
+    partials_.push_back({layout, RunningFold(b, lane_combiner_, start, steps)});
+  }
+}
+
+// The total order has NaNs at both ends. This wraps the far ones round to the end that wins.
+Value* LaneReduction::KeyOffset(const Value* keys) const {
+  const int64_t nans = (int64_t{1} << MantissaBits(combiner_.type)) - 1;
+  return llvm::ConstantInt::getSigned(keys->getType(),
+                                      lane_combiner_.opcode == ir::Opcode::kMaximum ? -nans : nans);
+}
+
+LlvmValues LaneReduction::ToLanes(LlvmValues elements) {
+  if (!uses_keys()) return elements;
+  Value* keys = TotalOrderKey(b_, elements[0]);
+  return {b_.CreateAdd(keys, KeyOffset(keys))};
+}
+
+LlvmValues LaneReduction::FromLanes(LlvmValues values) {
+  if (!uses_keys()) return values;
+  Value* bits = TotalOrderKey(b_, b_.CreateSub(values[0], KeyOffset(values[0])));
+  return {
+      b_.CreateBitCast(bits, bits->getType()->getWithNewType(RegisterType(b_, combiner_.type)))};
+}
+
+RunningFold& LaneReduction::FoldOf(const Layout& layout) {
+  const auto partial = std::ranges::find(partials_, layout, &Partial::layout);
+  TILERUN_CHECK(partial != partials_.end());
+  return partial->fold;
+}
+
+void LaneReduction::Accumulate(const LlvmValues& elements, const Layout& layout) {
+  RunningFold& fold = FoldOf(layout);
+  fold.SetRecent(lane_combiner_.Apply(b_, fold.Recent(), ToLanes(elements)));
+}
+
+void LaneReduction::AddProduct(Value* x, Value* y, const Layout& layout) {
+  RunningFold& fold = FoldOf(layout);
+  fold.SetRecent(
+      {b_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {x->getType()}, {x, y, fold.Recent()[0]})});
+}
+
+void LaneReduction::EndTrip() {
+  for (Partial& partial : partials_) partial.fold.EndTrip();
+}
+
+// Halves the axis until one position is left.
+LlvmValues LaneReduction::FoldAxis(LlvmValues values, Layout& layout, size_t axis) {
+  const auto take = [&](int first, int count) {
+    LlvmValues taken;
+    for (Value* value : values) {
+      taken.push_back(TakeLanes(b_, value, layout, layout[axis].variable, first, count));
+    }
+    return taken;
+  };
+  LlvmValues odd_ones;
+  for (int& size = layout[axis].size; size > 1; size /= 2) {
+    if (size % 2 == 1) {
+      const LlvmValues last = take(size - 1, 1);
+      odd_ones = odd_ones.empty() ? last : lane_combiner_.Apply(b_, last, odd_ones);
+    }
+    const LlvmValues low = take(0, size / 2);
+    values = lane_combiner_.Apply(b_, low, take(size / 2, size / 2));
+  }
+  return odd_ones.empty() ? values : lane_combiner_.Apply(b_, values, odd_ones);
+}
+
+LlvmValues LaneReduction::Finish() {
+  LlvmValues total;
+  for (const Partial& partial : partials_) {
+    LlvmValues values = partial.fold.Total();
+    Layout layout = partial.layout;
+    for (size_t axis = 0; axis < layout.size(); ++axis) {
+      if (std::ranges::count(outer_, layout[axis]) == 0) values = FoldAxis(values, layout, axis);
+    }
+    total = total.empty() ? values : lane_combiner_.Apply(b_, total, values);
+  }
+  total = FromLanes(total);
+  return unused_inits_.empty() ? total : combiner_.Apply(b_, unused_inits_, total);
+}
+
+Value* ScanLanes(IRBuilderBase& b, Combiner combiner, Value* elements, const Layout& layout,
+                 loops::VariableId variable, RunningFold& running) {
+  const std::vector<int> positions = Positions(layout, variable);
+  const int lanes = LaneCount(layout);
+  const int size = std::ranges::max(positions) + 1;
+  const auto stride = static_cast<int>(std::ranges::find(positions, 1) - positions.begin());
+
+  // In each round, the upper half of every block takes in the last element of its lower half.
+  for (int half = 1; half < size; half *= 2) {
+    std::vector<int> sources(lanes);
+    std::vector<int> merged(lanes);
+    for (int lane = 0; lane < lanes; ++lane) {
+      const bool upper = (positions[lane] & half) != 0;
+      sources[lane] = upper ? lane - (positions[lane] % half + 1) * stride : lane;
+      merged[lane] = upper ? lanes + lane : lane;
+    }
+    Value* combined = combiner.Apply(b, {Shuffle(b, elements, sources)}, {elements})[0];
+    elements = b.CreateShuffleVector(elements, combined, merged);
+  }
+
+  Layout others = layout;
+  others.erase(std::ranges::remove(others, variable, &LaneAxis::variable).begin(), others.end());
+  const auto after = [&](Value* before, Value* rest) {
+    return combiner.Apply(b, {Spread(b, before, others, layout)}, {rest})[0];
+  };
+  Value* result = after(running.Recent()[0], elements);
+  running.SetRecent({TakeLanes(b, result, layout, variable, size - 1, 1)});
+  const LlvmValues earlier = running.Earlier();
+  return earlier.empty() ? result : after(earlier[0], result);
+}
+
+}  // namespace tilerun::codegen

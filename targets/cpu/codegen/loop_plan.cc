@@ -1,0 +1,72 @@
+#include "targets/cpu/codegen/loop_plan.h"
+
+#include <algorithm>
+
+#include "compiler/ir/threshold.h"
+#include "targets/cpu/vectorizer/routine.h"
+
+namespace tilerun::codegen {
+namespace {
+
+using memory::BufferId;
+using memory::Step;
+
+// Past these, a call costs little beside the work, and lets identical kernels share their code.
+constexpr ir::Threshold<double> kMaxInlineCycles(1500);
+constexpr ir::Threshold<int64_t> kMaxInlineBytes(64 << 10);
+// LLVM's time grows faster than a function's size.
+constexpr ir::Threshold<double> kMaxInlineNodes(6000, /*least=*/50);
+constexpr int64_t kMaxLocalBytes = 128;
+
+}  // namespace
+
+LoopPlan::LoopPlan(const Step& loop, const std::vector<memory::Buffer>& buffers)
+    : loop(loop), buffers(buffers) {
+  const auto is_inline = [&](const Step& step) {
+    if (step.kind == Step::Kind::kCopy) return buffers[step.outputs[0]].size <= kMaxInlineBytes;
+    if (vectorizer::RoutineOf(step) == nullptr)
+      return step.kind == Step::Kind::kWhile || step.kind == Step::Kind::kCase;
+    return vectorizer::RoutineOf(step)->cycles <= kMaxInlineCycles &&
+           inline_nodes <= kMaxInlineNodes;
+  };
+
+  const std::set<BufferId> carried(loop.outputs.begin(), loop.outputs.end());
+  std::set<BufferId> written_inside;
+  std::set<BufferId> in_memory;
+  memory::Walk(loop, [&](const Step& step) {
+    written_inside.insert(step.outputs.begin(), step.outputs.end());
+    if (!is_inline(step)) {
+      callees.push_back(&step);
+      in_memory.insert(step.inputs.begin(), step.inputs.end());
+      in_memory.insert(step.outputs.begin(), step.outputs.end());
+      return;
+    }
+    inline_nodes += vectorizer::RoutineOf(step) ? vectorizer::RoutineOf(step)->node_count : 1;
+    if (vectorizer::RoutineOf(step) != nullptr && vectorizer::RoutineOf(step)->UsesLanes()) {
+      in_lanes.insert(step.inputs.begin(), step.inputs.end());
+      in_lanes.insert(step.outputs.begin(), step.outputs.end());
+    }
+    reads.insert(step.inputs.begin(), step.inputs.end());
+    writes.insert(step.outputs.begin(), step.outputs.end());
+    const size_t counted = step.kind == Step::Kind::kWhile ? 1 : step.regions.size();
+    for (size_t i = 0; i < counted; ++i) counters.push_back({step.op, static_cast<int>(i)});
+  });
+
+  for (const std::set<BufferId>* touched : {&reads, &writes}) {
+    for (const BufferId id : *touched) {
+      const memory::Buffer& buffer = buffers[id];
+      if (buffer.size > 0 && buffer.size <= kMaxLocalBytes && !in_memory.contains(id) &&
+          loops::IsGeneratedType(buffer.type)) {
+        locals.insert(id);
+      }
+    }
+  }
+  reads.insert(carried.begin(), carried.end());
+  for (const BufferId id : locals) {
+    if (!written_inside.contains(id) || carried.contains(id)) continue;
+    reads.erase(id);
+    writes.erase(id);
+  }
+}
+
+}  // namespace tilerun::codegen

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "compiler/memory/plan.h"
+
+namespace tilerun::codegen {
+
+// How one while step becomes a function: what its own code does, and what it calls back for.
+struct LoopPlan {
+  struct Counter {
+    const ir::Op* op;
+    int branch;
+  };
+
+  // The step and the buffers must outlive the plan.
+  LoopPlan(const memory::Step& loop, const std::vector<memory::Buffer>& buffers);
+
+  const memory::Step& loop;
+  const std::vector<memory::Buffer>& buffers;
+
+  std::vector<const memory::Step*> callees;
+  std::vector<Counter> counters;
+
+  // Small buffers that only the function's own code touches. They live on its stack, and so mostly
+  // in registers: loaded before the loop if they have a value then, stored after it if carried.
+  std::set<memory::BufferId> locals;
+  std::set<memory::BufferId> in_lanes;  // Those that an inline kernel with vectors touches.
+
+  // The memory that the function's own code reads, and writes.
+  std::set<memory::BufferId> reads;
+  std::set<memory::BufferId> writes;
+
+  double inline_nodes = 0;  // A measure of its code.
+};
+
+}  // namespace tilerun::codegen

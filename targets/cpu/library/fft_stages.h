@@ -1,0 +1,60 @@
+// The vector code of the FFT: one transform in each lane, so no stage needs a shuffle.
+#pragma once
+
+#include <complex>
+#include <cstdint>
+#include <span>
+
+namespace tilerun::library {
+
+inline constexpr int kMaxFftRadix = 31;
+inline constexpr int kMaxFftLanes = 16;
+
+// Element k of a lane's line is at data[starts[lane] + k * step]. Lanes may repeat a line.
+template <typename Complex>
+struct FftLines {
+  Complex* data;
+  int64_t step;
+  int64_t starts[kMaxFftLanes];
+};
+
+// An inverse is a forward transform between two conjugations. These factors on the parts of each
+// input and output make those, and the division.
+template <typename T>
+struct FftScales {
+  T in_imag = 1;
+  T out_real = 1;
+  T out_imag = 1;
+};
+
+// Forward transforms. All of `in` is read before any of `out` is written.
+template <typename T>
+struct FftLanes {
+  using Complex = std::complex<T>;
+
+  std::span<const int> radices;    // Each is 2, 4 or odd. Their product is the length.
+  std::span<const Complex> roots;  // exp(-2 pi i k / length), for each k.
+  FftScales<T> scales;
+  FftLines<const Complex> in;
+  FftLines<const Complex> factors;  // Unless its data is null, multiplies the outputs.
+  FftLines<Complex> out;
+
+  // Each has room for two vectors for each element of a line.
+  T* points;
+  T* spare;
+};
+
+template <typename T>
+struct FftCode {
+  int64_t lanes;
+  void (*transform)(const FftLanes<T>&);
+};
+
+template <typename T>
+FftCode<T> BestFftCode();
+template <>
+FftCode<float> BestFftCode();
+template <>
+FftCode<double> BestFftCode();
+
+}  // namespace tilerun::library

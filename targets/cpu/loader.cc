@@ -1,0 +1,156 @@
+#include "targets/cpu/loader.h"
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/status.h"
+#include "base/thread_pool.h"
+#include "driver/runtime/counting_thunk.h"
+#include "targets/cpu/codegen/abi.h"
+#include "targets/cpu/library/library_kernel.h"
+#include "targets/cpu/library/ranges.h"
+
+namespace tilerun::cpu {
+namespace {
+
+using runtime::CountingThunk;
+using runtime::PrepareContext;
+using runtime::RunContext;
+using runtime::Thunk;
+using runtime::ThunkInfo;
+
+class KernelThunk final : public Thunk {
+ public:
+  KernelThunk(ThunkInfo info, const codegen::LoadedCode& code, const proto::Thunk::Kernel& kernel)
+      : Thunk(std::move(info)),
+        code_(code),
+        symbol_(kernel.symbol()),
+        step_count_(kernel.step_count()),
+        task_count_(std::min(kernel.task_count(), step_count_)) {}
+
+  absl::Status Prepare(PrepareContext&) override {
+    if (step_count_ < 0) return absl::InvalidArgumentError("its step count is negative");
+    TILERUN_ASSIGN_OR_RETURN(void* const address, code_.Lookup(symbol_));
+    function_ = reinterpret_cast<codegen::KernelFunction>(address);
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Perform(RunContext& run) const override {
+    const auto buffers = run.Addresses(inputs(), outputs());
+    if (task_count_ > 1) {
+      ThreadPool::Shared().ParallelFor(task_count_, [&](int64_t task) {
+        const library::Range steps = library::PartOf(step_count_, task_count_, task);
+        function_(buffers.data(), steps.begin, steps.end);
+      });
+    } else if (step_count_ > 0) {
+      function_(buffers.data(), 0, step_count_);
+    }
+    return absl::OkStatus();
+  }
+
+  const codegen::LoadedCode& code_;
+  const std::string symbol_;
+  const int64_t step_count_;
+  const int64_t task_count_;
+  codegen::KernelFunction function_ = nullptr;
+};
+
+class LibraryThunk final : public Thunk {
+ public:
+  using Thunk::Thunk;
+
+  absl::Status Prepare(PrepareContext&) override {
+    TILERUN_RETURN_IF_ERROR(CheckSlicesFitOp());
+    TILERUN_ASSIGN_OR_RETURN(kernel_, library::MakeLibraryKernel(*op()));
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Perform(RunContext& run) const override {
+    return kernel_->Run(run.info(), run.Addresses(inputs()), run.Addresses(outputs()));
+  }
+
+  std::unique_ptr<LibraryKernel> kernel_;
+};
+
+class CompiledLoopThunk final : public CountingThunk {
+ public:
+  CompiledLoopThunk(ThunkInfo info, const codegen::LoadedCode& code,
+                    const proto::Thunk::CompiledLoop& loop)
+      : CountingThunk(std::move(info)), code_(code), symbol_(loop.symbol()) {
+    for (const auto& counter : loop.counters())
+      counters_.push_back({counter.op_id(), counter.branch()});
+  }
+
+  absl::Status Prepare(PrepareContext& context) override {
+    TILERUN_ASSIGN_OR_RETURN(void* const address, code_.Lookup(symbol_));
+    function_ = reinterpret_cast<codegen::LoopFunction>(address);
+    ReserveCounters(context, counters_);
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Caller {
+    const CompiledLoopThunk& loop;
+    RunContext& run;
+    absl::Status failure;
+  };
+
+  // Generated code cannot be unwound, so no exception may leave here.
+  static int32_t Call(codegen::LoopContext* context, int32_t callee) noexcept {
+    Caller& caller = *static_cast<Caller*>(context->runtime);
+    caller.failure = CatchAll([&] {
+      const runtime::Thunks& callees = caller.loop.nested();
+      TILERUN_CHECK(callee >= 0 && callee < std::ssize(callees));
+      return caller.loop.RunNested(*callees[callee], caller.run);
+    });
+    return caller.failure.ok() ? 0 : 1;
+  }
+
+  absl::Status Perform(RunContext& run) const override {
+    Caller caller = {.loop = *this, .run = run};
+    codegen::LoopContext context = {.allocations = run.allocations(),
+                                    .cancelled = &run.cancelled(),
+                                    .counters = Counters(run),
+                                    .call = Call,
+                                    .runtime = &caller};
+    return function_(&context) == codegen::LoopStatus::kCancelled ? runtime::RunCancelled()
+                                                                  : caller.failure;
+  }
+
+  const codegen::LoadedCode& code_;
+  const std::string symbol_;
+  std::vector<Profile::BranchCount> counters_;
+  codegen::LoopFunction function_ = nullptr;
+};
+
+}  // namespace
+
+absl::Status CpuLoader::Link(const proto::Program& program) {
+  const std::vector<std::string_view> objects(program.objects().begin(), program.objects().end());
+  TILERUN_ASSIGN_OR_RETURN(code_, codegen::LoadedCode::Load(objects));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Thunk>> CpuLoader::Load(const proto::Thunk& thunk, ThunkInfo info) {
+  if (thunk.has_kernel()) {
+    info.kind = "kernel";
+    return std::make_unique<KernelThunk>(std::move(info), *code_, thunk.kernel());
+  }
+  if (thunk.has_compiled_loop()) {
+    info.kind = "compiled";
+    return std::make_unique<CompiledLoopThunk>(std::move(info), *code_, thunk.compiled_loop());
+  }
+  info.kind = "library";
+  return std::make_unique<LibraryThunk>(std::move(info));
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> Load(compiler::CompiledProgram compiled) {
+  return Executable::Load(std::move(compiled), std::make_unique<CpuLoader>());
+}
+
+}  // namespace tilerun::cpu

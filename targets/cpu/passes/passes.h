@@ -1,0 +1,73 @@
+// The CPU's own passes, each in the file of its name, in the order in which targets/cpu/pipeline.cc
+// runs them. They keep the promises of compiler/passes/passes.h.
+#pragma once
+
+#include "compiler/ir/ir.h"
+#include "targets/cpu/machine.h"
+
+namespace tilerun::cpu {
+
+// Gives dot_general, convolution, cholesky and triangular_solve one element type for the operands
+// and the result. Narrow floats are summed in f32, and narrow integers in floats if that is exact
+// and faster.
+void UnifyContractionTypes(ir::Block& main);
+
+// Makes argmax and argmin two plain reductions: the extremum, and the least index that has it.
+// JAX's own combiner is slower, and finds the first NaN only if elements are combined in order.
+void ExpandArgExtrema(ir::Block& main);
+
+// Rewrites arithmetic and functions on complex numbers as arithmetic on their parts, which can be
+// fused.
+void ExpandComplex(ir::Block& main);
+
+// Turns a scatter that adds one value to each row of a constant, as the gradient of picking labels
+// does, into elementwise ops, which need no array of their own.
+void ExpandRowScatters(ir::Block& main);
+
+// Lays out, before a loop, the weights that it multiplies a few rows by, as the library's product
+// would on every trip. Run HoistInvariants and CountTrips first, and no Simplify after.
+void PackLoopWeights(ir::Block& main, const CpuMachine& machine);
+
+// Makes an fma of a sum and a product that nothing else uses, unless the other term may be a
+// product too: equal products must cancel. This alone decides what is fused, so later passes may
+// copy an op without changing its value. Run MergeDuplicates and HoistInvariants first.
+void FuseMultiplyAdds(ir::Block& main);
+
+// Leaves a barrier, of its own, only to each value that Fuse could otherwise compute in its users.
+// The passes above must have run.
+void NarrowBarriers(ir::Block& main);
+
+// Makes a generated dot with a long sum a multiply and a reduce, which SplitReductions can split.
+void ExpandLongDots(ir::Block& main);
+
+// Makes a large reduction two: partial results, which threads can share and which keep sums
+// accurate, and their total.
+void SplitReductions(ir::Block& main);
+
+// Writes the parts of a long concatenate one by one, since a fused one selects among all of them.
+void SplitConcatenations(ir::Block& main);
+
+// Has a library's matrix product write its result transposed, if that is all anyone wants of it.
+void FoldTransposes(ir::Block& main);
+
+// Fusing moves an op to its user, which keeps its operands alive until then. This puts a barrier
+// after each op where that would undo the passes of compiler/memory/order.h.
+void PinValues(ir::Block& main);
+
+// Puts every op that generated code will run into a fusion. Run OrderReadsBeforeUpdates first.
+void Fuse(ir::Block& main, const CpuMachine& machine);
+
+// Where fusions outside loops differ only in float constants, as the steps of an unrolled loop may,
+// makes those operands, so that one kernel is compiled for them all.
+void ShareKernels(ir::Block& main);
+
+// Runs two trips at a time of a loop that would copy a large carry on each, as a stencil's does, so
+// that two arrays take turns instead. Run Fuse first.
+void AlternateCarries(ir::Block& main);
+
+// Joins fusions that work on the same rows of large arrays, as those of a softmax do, so that they
+// take turns on blocks of rows while these are in the cache. Run OrderReadsBeforeUpdates again
+// after it.
+void FuseRows(ir::Block& main, const CpuMachine& machine);
+
+}  // namespace tilerun::cpu

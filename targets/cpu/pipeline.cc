@@ -1,0 +1,74 @@
+#include "targets/cpu/pipeline.h"
+
+#include "compiler/memory/order.h"
+#include "compiler/passes/passes.h"
+#include "targets/cpu/engines.h"
+#include "targets/cpu/passes/passes.h"
+
+namespace tilerun::cpu {
+namespace {
+
+using ir::Block;
+
+// Generated code sums in an order that depends on the kernel, so a copy might have other bits.
+void Recompute(Block& main, const config::Options& options) {
+  memory::Recompute(main, options, [](const ir::Op& product) { return !IsGenerated(product); });
+}
+
+}  // namespace
+
+std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMachine& machine) {
+  const config::Engine engine = options.engine();
+  const auto folding = [=](const Block&) { return engine == config::AUTO; };
+  const auto generating = [=](const Block& main) {
+    return engine == config::JIT || (engine == config::AUTO && !IsTiny(main));
+  };
+  const auto generating_fma = [=](const Block& main) {
+    return machine.has_fma && generating(main);
+  };
+  const auto fast_math = [&](const Block&) { return options.fast_math(); };
+  const auto saving_memory = [&](const Block&) { return memory::IsAskedFor(options); };
+  const auto with = [](auto pass, const auto& more) {
+    return [pass, &more](Block& main) { pass(main, more); };
+  };
+  return {
+      {"extract-sort-keys", passes::ExtractSortKeys},
+      {"unify-contraction-types", UnifyContractionTypes},
+      {"expand-arg-extrema", ExpandArgExtrema, generating},
+      {"simplify", passes::Simplify},
+      {"fold-constants", passes::FoldConstants, folding},
+      {"simplify-control-flow", passes::SimplifyControlFlow},
+      {"find-scans", passes::FindScans},
+      {"expand-select-and-scatter", passes::ExpandSelectAndScatter},
+      {"widen-sums", passes::WidenSums},
+      {"relax-arithmetic", passes::RelaxArithmetic, fast_math},
+      {"expand-complex", ExpandComplex, generating},
+      {"expand-row-scatters", ExpandRowScatters, generating},
+      {"simplify", passes::Simplify},
+      {"merge-duplicates", passes::MergeDuplicates},
+      {"hoist-invariants", passes::HoistInvariants},
+      {"fold-constants", passes::FoldConstants, folding},
+      {"simplify-control-flow", passes::SimplifyControlFlow},
+      {"count-trips", passes::CountTrips},
+      {"combine-collectives", with(passes::CombineCollectives, options)},
+      {"pack-loop-weights", with(PackLoopWeights, machine), generating},
+      {"fuse-multiply-adds", FuseMultiplyAdds, generating_fma},
+      {"narrow-barriers", NarrowBarriers},
+      {"reorder", with(memory::Reorder, options), saving_memory},
+      {"recompute", with(Recompute, options), saving_memory},
+      {"expand-long-dots", ExpandLongDots, generating},
+      {"split-reductions", SplitReductions, generating},
+      {"split-concatenations", SplitConcatenations, generating},
+      {"fold-transposes", FoldTransposes, generating},
+      {"order-reads", memory::OrderReadsBeforeUpdates},
+      {"pin-values", PinValues, saving_memory},
+      {"fuse", with(Fuse, machine), generating},
+      {"share-kernels", ShareKernels, generating},
+      {"alternate-carries", AlternateCarries, generating},
+      {"fuse-rows", with(FuseRows, machine), generating},
+      {"remove-barriers", passes::RemoveBarriers},
+      {"order-reads", memory::OrderReadsBeforeUpdates, generating},
+  };
+}
+
+}  // namespace tilerun::cpu

@@ -1,0 +1,66 @@
+#include "base/status.h"
+#include "compiler/ir/dims.h"
+#include "targets/cpu/library/factories.h"
+#include "targets/cpu/products/contraction.h"
+
+namespace tilerun::library {
+namespace {
+
+using ir::Attr;
+
+ContractionAxes AxesOf(const ir::Op& op) {
+  const Shape& lhs = op.operand_shape(0);
+  const Shape& rhs = op.operand_shape(1);
+  const Dims lhs_strides = RowMajorStrides(lhs.dims);
+  const Dims rhs_strides = RowMajorStrides(rhs.dims);
+  const Dims& lhs_batch = op.Ints(Attr::kLhsBatchingDimensions);
+  const Dims& rhs_batch = op.Ints(Attr::kRhsBatchingDimensions);
+  const Dims& lhs_depth = op.Ints(Attr::kLhsContractingDimensions);
+  const Dims& rhs_depth = op.Ints(Attr::kRhsContractingDimensions);
+
+  // In the order batch, rows, columns.
+  Dims out_strides = RowMajorStrides(op.shape().dims);
+  if (op.attributes.Find(Attr::kPermutation) != nullptr) {
+    out_strides = ir::Pick(out_strides, ir::InversePermutation(op.Ints(Attr::kPermutation)));
+  }
+  auto out = out_strides.begin();
+
+  ContractionAxes axes;
+  for (size_t i = 0; i < lhs_batch.size(); ++i) {
+    axes.batch.push_back(
+        {lhs.dims[lhs_batch[i]], lhs_strides[lhs_batch[i]], rhs_strides[rhs_batch[i]], *out++});
+  }
+  for (const int64_t d : ir::OtherDims(lhs.rank(), ir::Join(lhs_batch, lhs_depth))) {
+    axes.rows.push_back({.size = lhs.dims[d], .lhs = lhs_strides[d], .out = *out++});
+  }
+  for (const int64_t d : ir::OtherDims(rhs.rank(), ir::Join(rhs_batch, rhs_depth))) {
+    axes.columns.push_back({.size = rhs.dims[d], .rhs = rhs_strides[d], .out = *out++});
+  }
+  for (size_t i = 0; i < lhs_depth.size(); ++i) {
+    axes.depth.push_back(
+        {lhs.dims[lhs_depth[i]], lhs_strides[lhs_depth[i]], rhs_strides[rhs_depth[i]]});
+  }
+  return axes;
+}
+
+class Dot final : public LibraryKernel {
+ public:
+  explicit Dot(const ir::Op& op) : contraction_(Contraction::Plan(op.shape().type, AxesOf(op))) {}
+
+  absl::Status Run(const RunInfo&, Operands operands, Results results) const override {
+    contraction_->Run(operands[0], operands[1], results[0]);
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::unique_ptr<Contraction> contraction_;
+};
+
+}  // namespace
+
+KernelOr MakeDot(const ir::Op& op) {
+  TILERUN_RETURN_IF_ERROR(RequireOneBlasType(op));
+  return std::make_unique<Dot>(op);
+}
+
+}  // namespace tilerun::library

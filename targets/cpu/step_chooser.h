@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/memory/plan.h"
+#include "config/options.pb.h"
+#include "targets/cpu/machine.h"
+#include "targets/cpu/vectorizer/routine.h"
+
+namespace tilerun::cpu {
+
+// Picks the engine for each op of one program, and lowers its fusions.
+class StepChooser final : public memory::StepChooser {
+ public:
+  StepChooser(config::Engine engine, const CpuMachine& machine)
+      : engine_(engine), machine_(machine) {}
+
+  memory::Step Choose(const ir::Op& op, const ir::Op* loop) override;
+
+ private:
+  enum class Place : uint8_t { kOutsideLoops, kLoop, kLoopOfScalars };
+
+  Place PlaceInside(const ir::Op* loop);
+
+  config::Engine engine_;
+  CpuMachine machine_;
+  absl::flat_hash_map<const ir::Op*, Place> places_;  // By loop.
+  // By a fusion's serialized region, and its place.
+  absl::flat_hash_map<std::pair<std::string, Place>, std::shared_ptr<const vectorizer::Routine>>
+      routines_;
+};
+
+}  // namespace tilerun::cpu

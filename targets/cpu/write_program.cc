@@ -1,0 +1,188 @@
+#include "targets/cpu/write_program.h"
+
+#include <algorithm>
+
+#include "compiler/compiler.h"
+#include "compiler/ir/constants.h"
+#include "compiler/ir/cost.h"
+#include "compiler/ir/serialize.h"
+#include "targets/cpu/codegen/code_generator.h"
+
+namespace tilerun::cpu {
+namespace {
+
+using memory::BufferId;
+using memory::Step;
+using memory::Storage;
+
+bool HasGeneratedCode(const Step& loop) {
+  bool found = false;
+  memory::Walk(loop,
+               [&](const Step& step) { found = found || vectorizer::RoutineOf(step) != nullptr; });
+  return found;
+}
+
+class ProgramWriter {
+ public:
+  ProgramWriter(const ir::Module& module, const memory::Plan& plan, bool fast_math)
+      : module_(module),
+        plan_(plan),
+        allocations_(plan.buffers.size(), -1),
+        generator_(allocations_, fast_math) {}
+
+  absl::StatusOr<proto::Program> Run(compiler::Dumper& dumper) {
+    program_.set_version(compiler::kProgramVersion);
+    program_.set_replica_count(module_.replica_count);
+    program_.set_partition_count(module_.partition_count);
+    for (const auto& text : module_.parameter_shardings) program_.add_parameter_shardings(text);
+    for (const auto& text : module_.result_shardings) program_.add_result_shardings(text);
+    ir::Walk(module_.main, [&](const ir::Op& op) {
+      program_.add_origins(op.location ? op.location->origin : -1);
+    });
+    *program_.mutable_ir() = ir::ToProto(module_.main);
+    WriteCost();
+    for (BufferId id = 0; id < std::ssize(module_.donations); ++id) {
+      program_.mutable_allocations(AllocationOf(id))->set_donated(module_.donations[id].donated);
+    }
+    for (const BufferId id : plan_.results) program_.add_result_allocations(AllocationOf(id));
+    WriteSequence(plan_.steps, *program_.mutable_thunks());
+    TILERUN_ASSIGN_OR_RETURN(std::vector<std::string> objects, generator_.Compile());
+    for (std::string& object : objects) program_.add_objects(std::move(object));
+    if (dumper.is_on() && !objects.empty()) TILERUN_RETURN_IF_ERROR(DumpCode(dumper));
+    return std::move(program_);
+  }
+
+ private:
+  absl::Status DumpCode(compiler::Dumper& dumper) const {
+    TILERUN_ASSIGN_OR_RETURN(const auto listings, generator_.List());
+    TILERUN_RETURN_IF_ERROR(dumper.WriteText("loops.txt", listings.loop_nests));
+    TILERUN_RETURN_IF_ERROR(dumper.WriteText("code.ll", listings.llvm_ir));
+    return dumper.WriteText("code.s", listings.assembly);
+  }
+
+  void WriteCost() {
+    const ir::Cost cost = ir::CostOf(module_.main);
+    proto::Cost& out = *program_.mutable_cost();
+    out.set_flops(cost.flops);
+    out.set_transcendentals(cost.transcendentals);
+    out.set_bytes_accessed(cost.bytes_accessed);
+    out.set_has_unbounded_loop(cost.has_unbounded_loop);
+    out.set_has_side_effect(std::ranges::any_of(
+        module_.main.ops, [](const auto& op) { return ir::HasSideEffect(*op); }));
+  }
+
+  // Adds the allocation on its first use.
+  int AllocationOf(BufferId id) {
+    const memory::Buffer& buffer = plan_.buffers[id];
+    if (buffer.lodged_in >= 0) return allocations_[id] = AllocationOf(buffer.lodged_in);
+    const bool in_arena = buffer.storage == Storage::kTemporary;
+    int& index = in_arena ? arena_ : allocations_[id];
+    if (index < 0) {
+      index = program_.allocations_size();
+      proto::Allocation& allocation = *program_.add_allocations();
+      constexpr proto::Allocation::Kind kKinds[] = {
+          proto::Allocation::TEMPORARY, proto::Allocation::PARAMETER, proto::Allocation::RESULT,
+          proto::Allocation::CONSTANT};
+      allocation.set_kind(kKinds[static_cast<size_t>(buffer.storage)]);
+      allocation.set_size(in_arena ? plan_.arena_size : buffer.size);
+      if (buffer.constant != nullptr) allocation.set_constant_op_id(buffer.constant->id);
+    }
+    return allocations_[id] = index;
+  }
+
+  template <typename Ids>
+  void WriteSlices(const Ids& inputs, const Ids& outputs, proto::Thunk& thunk) {
+    const auto write = [&](BufferId id, proto::Slice& slice) {
+      slice.set_allocation(AllocationOf(id));
+      slice.set_offset(plan_.buffers[id].offset);
+      slice.set_size(plan_.buffers[id].size);
+    };
+    for (const BufferId id : inputs) write(id, *thunk.add_inputs());
+    for (const BufferId id : outputs) {
+      write(id, *thunk.add_outputs());
+      if (plan_.buffers[id].storage == Storage::kParameter) {
+        program_.mutable_allocations(AllocationOf(id))->set_written(true);
+      }
+    }
+  }
+
+  void WriteSequence(const memory::Steps& steps, proto::Sequence& sequence) {
+    for (const Step& step : steps) WriteThunk(step, *sequence.add_thunks());
+  }
+
+  void WriteThunk(const Step& step, proto::Thunk& thunk) {
+    thunk.set_op_id(step.op != nullptr ? step.op->id : -1);
+    if (step.kind == Step::Kind::kWhile && HasGeneratedCode(step)) {
+      WriteCompiledLoop(step, thunk);
+      return;
+    }
+    if (step.kind != Step::Kind::kCollectiveDone) WriteSlices(step.inputs, step.outputs, thunk);
+    switch (step.kind) {
+      case Step::Kind::kKernel:
+        thunk.mutable_kernel()->set_symbol(generator_.Add(*vectorizer::RoutineOf(step)));
+        thunk.mutable_kernel()->set_step_count(vectorizer::RoutineOf(step)->step_count);
+        thunk.mutable_kernel()->set_task_count(vectorizer::RoutineOf(step)->task_count);
+        break;
+      case Step::Kind::kEvaluate:
+        thunk.mutable_evaluate();
+        break;
+      case Step::Kind::kLibrary:
+        thunk.mutable_library();
+        break;
+      case Step::Kind::kCollective:
+        thunk.set_stream_id(step.stream);
+        thunk.mutable_collective();
+        break;
+      case Step::Kind::kCollectiveDone:
+        thunk.mutable_wait_for_streams()->add_stream_ids(step.stream);
+        break;
+      case Step::Kind::kCopy:
+        thunk.mutable_copy();
+        break;
+      case Step::Kind::kMemset: {
+        const std::span<const std::byte> pattern =
+            ir::SplatOf(step.op->regions[0].results[0])->bytes();
+        thunk.mutable_memset()->set_pattern(pattern.data(), pattern.size());
+        break;
+      }
+      case Step::Kind::kWhile:
+        WriteSequence(step.regions[0], *thunk.mutable_while_loop()->mutable_condition());
+        WriteSequence(step.regions[1], *thunk.mutable_while_loop()->mutable_body());
+        break;
+      case Step::Kind::kCase:
+        for (const memory::Steps& branch : step.regions) {
+          WriteSequence(branch, *thunk.mutable_conditional()->add_branches());
+        }
+        break;
+    }
+  }
+
+  void WriteCompiledLoop(const Step& step, proto::Thunk& thunk) {
+    codegen::LoopPlan loop(step, plan_.buffers);
+    WriteSlices(loop.reads, loop.writes, thunk);
+    proto::Thunk::CompiledLoop& out = *thunk.mutable_compiled_loop();
+    for (const Step* callee : loop.callees) WriteThunk(*callee, *out.add_callees());
+    for (const auto& [op, branch] : loop.counters) {
+      proto::Thunk::CompiledLoop::Counter& counter = *out.add_counters();
+      counter.set_op_id(op->id);
+      counter.set_branch(branch);
+    }
+    out.set_symbol(generator_.Add(std::move(loop)));
+  }
+
+  const ir::Module& module_;
+  const memory::Plan& plan_;
+  proto::Program program_;
+  std::vector<int> allocations_;  // By buffer; -1 until it is used.
+  int arena_ = -1;
+  codegen::CodeGenerator generator_;
+};
+
+}  // namespace
+
+absl::StatusOr<proto::Program> WriteProgram(const ir::Module& module, const memory::Plan& plan,
+                                            bool fast_math, compiler::Dumper& dumper) {
+  return ProgramWriter(module, plan, fast_math).Run(dumper);
+}
+
+}  // namespace tilerun::cpu
