@@ -6,13 +6,14 @@
 #include <span>
 #include <utility>
 
+#include "base/export.h"
 #include "base/shape.h"
 #include "base/status.h"
 
 namespace tilerun {
 
 // An array in host memory. Copies share their bytes, so fill a literal before copying it.
-class Literal {
+class TILERUN_API Literal {
  public:
   // The contents are undefined until written through mutable_data().
   explicit Literal(Shape shape);

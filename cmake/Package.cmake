@@ -14,8 +14,27 @@ set(public_headers
   driver/executor/timer.h driver/runtime/executable.h driver/runtime/profile.h
   driver/sharded/halo_exchange.h driver/sharded/shard_layout.h driver/sharded/sharded_tensor.h
   plugin/cpp/compile.h plugin/cpp/exported_executable.h
+  # For a platform that computes.
+  base/literal.h compiler/ir/constants.h compiler/ir/dims.h compiler/ir/dot.h compiler/ir/ir.h
+  compiler/ir/op_facts.h compiler/ir/opcode.h compiler/ir/ops.inc compiler/ir/printer.h
+  driver/executor/platform_options.h plugin/cpp/platform_library.h targets/external/device_target.h
   # Internal, but the ones above hold their types.
   driver/executor/memory_block.h driver/executor/rounding_keys.h driver/executor/run_info.h)
+
+# A platform's library shares C++ objects with ours, so it loads only if it was built with the same
+# headers, Abseil and Protocol Buffers.
+set(interface "${absl_VERSION} ${Protobuf_VERSION}")
+foreach(header ${public_headers})
+  string(REPLACE .pb.h .proto source ${PROJECT_SOURCE_DIR}/${header})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(SHA1 ${source} digest)
+  string(SHA1 interface "${interface} ${digest}")
+endforeach()
+string(SUBSTRING ${interface} 0 12 interface)
+set(abi TILERUN_ABI="${PROJECT_VERSION}+${interface}")
+target_compile_definitions(tilerun INTERFACE ${abi})
+set_property(SOURCE plugin/cpp/platform_library.cc TARGET_DIRECTORY tilerun_plugin
+  PROPERTY COMPILE_DEFINITIONS ${abi})
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilerun)
 add_custom_target(tilerun_package DEPENDS tilerun)
@@ -27,11 +46,11 @@ if(TARGET tilerun_gloo)
 endif()
 
 if(TARGET tilerun_executor_suite)
-  add_dependencies(tilerun_package tilerun_executor_suite)
+  add_dependencies(tilerun_package tilerun_suite_archive)
   list(APPEND public_headers tests/executor/suite.h)
   set_property(TARGET tilerun_executor_suite PROPERTY EXPORT_NAME executor_suite)
-  install(TARGETS tilerun_executor_suite EXPORT executor_suite
-          OBJECTS DESTINATION ${CMAKE_INSTALL_LIBDIR}/tilerun)
+  install(TARGETS tilerun_executor_suite tilerun_suite_archive EXPORT executor_suite
+          ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/tilerun)
   install(EXPORT executor_suite NAMESPACE tilerun:: DESTINATION ${package_folder})
 endif()
 
@@ -55,8 +74,8 @@ foreach(header ${public_headers})
   set(copy ${PROJECT_BINARY_DIR}/installed/${header})
   string(CONFIGURE [[
     file(READ "@source@" text)
-    string(REGEX REPLACE "#include \"(base|compiler|config|driver|plugin)/" "#include \"tilerun/\\1/"
-           text "${text}")
+    string(REGEX REPLACE "#include \"(base|compiler|config|driver|plugin|targets)/"
+           "#include \"tilerun/\\1/" text "${text}")
     file(WRITE "@copy@" "${text}")]] add_prefix @ONLY)
   install(CODE "${add_prefix}")
   install(FILES ${copy} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tilerun/${folder})

@@ -40,6 +40,7 @@ constexpr FieldRule kRules[] = {
     {"engine", kCompiling},
     {"dump_directory", kJit},
     {"fast_math", kCompiling},
+    {"platform_options", kCompiling},
     {"cache.max_bytes", kProcess, "2147483648", 1, kMaxBytes},
     {"schedule.scheduler", kCompiling},
     {"schedule.lookahead", kCompiling, "5", 1, 16},

@@ -3,7 +3,7 @@ tilerun_proto(topology_proto pjrt/topology.proto)
 tilerun_proto(xspace_proto pjrt/xspace.proto)
 
 tilerun_library(plugin
-  SOURCES compile.cc process.cc cpp/compile.cc cpp/halo_exchange.cc
+  SOURCES compile.cc process.cc cpp/compile.cc cpp/halo_exchange.cc cpp/platform_library.cc
           python/report.cc python/setup_api.cc python/callbacks_api.cc python/feeds_api.cc
           python/sim_api.cc python/ffi_api.cc python/process_api.cc python/runs_api.cc
           fork.cc pjrt/fork.cc pjrt/waiters.cc
@@ -11,10 +11,10 @@ tilerun_library(plugin
           pjrt/buffer.cc pjrt/callback_wait.cc pjrt/client.cc pjrt/compile.cc pjrt/device.cc
           pjrt/error.cc pjrt/event.cc pjrt/executable.cc pjrt/extensions.cc pjrt/ffi.cc
           pjrt/layouts.cc pjrt/serialize.cc pjrt/shapes.cc pjrt/signature.cc pjrt/topology.cc
-          cpp/exported_executable.cc python/cache_api.cc
+          cpp/exported_executable.cc python/cache_api.cc python/platforms_api.cc
           recorder.cc python/reports_api.cc pjrt/profiler.cc pjrt/profiler_rows.cc
-  DEPS tilerun_compile_options_proto tilerun_cache tilerun_config tilerun_hlo tilerun_mlir
-       tilerun_platforms tilerun_sharded tilerun_sim_target tilerun_topology_proto
+  DEPS tilerun_compile_options_proto tilerun_cache tilerun_config tilerun_external tilerun_hlo
+       tilerun_mlir tilerun_platforms tilerun_sharded tilerun_sim_target tilerun_topology_proto
        tilerun_xla_headers tilerun_xspace_proto)
 target_compile_definitions(tilerun_plugin PRIVATE TILERUN_VERSION="${PROJECT_VERSION}")
 

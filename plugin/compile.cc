@@ -8,8 +8,11 @@
 #include "compiler/frontend/hlo/hlo_import.h"
 #include "compiler/frontend/mlir/mlir_import.h"
 #include "config/chips.h"
+#include "driver/executor/executor_core.h"
 #include "targets/cpu/loader.h"
 #include "targets/cpu/target.h"
+#include "targets/external/loader.h"
+#include "targets/external/target.h"
 #include "targets/sim/device/trace_compile.h"
 #include "targets/sim/target.h"
 
@@ -17,6 +20,15 @@ namespace tilerun::plugin {
 namespace {
 
 bool IsSimulated(const Executor& device) { return device.description().platform == "tilesim"; }
+
+absl::StatusOr<std::shared_ptr<const compiler::Target>> ExternalTargetOf(
+    const Executor& device, const config::Options& options) {
+  std::shared_ptr<const DeviceTarget> own;
+  if (const auto& make_target = device.core().compute().make_target) {
+    TILERUN_ASSIGN_OR_RETURN(own, make_target(options));
+  }
+  return std::make_shared<external::ExternalTarget>(device.description().platform, std::move(own));
+}
 
 }  // namespace
 
@@ -30,7 +42,8 @@ absl::StatusOr<ir::Module> Import(std::string_view format, std::string_view prog
 
 absl::StatusOr<std::shared_ptr<const compiler::Target>> TargetOf(const Executor& device,
                                                                  const config::Options& options) {
-  if (!IsSimulated(device)) return std::make_shared<cpu::CpuTarget>();
+  if (device.description().platform == "tilecpu") return std::make_shared<cpu::CpuTarget>();
+  if (!IsSimulated(device)) return ExternalTargetOf(device, options);
   TILERUN_ASSIGN_OR_RETURN(config::Chip chip,
                            config::ResolveChip(options, device.description().ordinal));
   return std::make_shared<sim::SimTarget>(std::move(chip));
@@ -45,7 +58,10 @@ absl::StatusOr<std::unique_ptr<Executable>> BuildExecutable(ir::Module module,
   TILERUN_ASSIGN_OR_RETURN(
       compiler::CompiledProgram compiled,
       IsSimulated(device) ? sim::TraceCompile(device, module, compile) : compile());
-  return cpu::Load(std::move(compiled));
+  const std::shared_ptr<const DeviceLoader>& loader = device.core().compute().loader;
+  if (loader == nullptr) return cpu::Load(std::move(compiled));
+  return Executable::Load(std::move(compiled),
+                          external::MakeLoader(device.description().platform, loader));
 }
 
 }  // namespace tilerun::plugin

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "base/export.h"
 #include "compiler/frontend/expand/devices.h"
 #include "compiler/target.h"
 #include "config/options.pb.h"
@@ -20,14 +21,12 @@ absl::StatusOr<ir::Module> Import(std::string_view format, std::string_view prog
                                   const frontend::Devices& devices = {});
 
 // Here and below, `options` are that one device's.
-absl::StatusOr<std::shared_ptr<const compiler::Target>> TargetOf(const Executor& device,
-                                                                 const config::Options& options);
+TILERUN_API absl::StatusOr<std::shared_ptr<const compiler::Target>> TargetOf(
+    const Executor& device, const config::Options& options);
 
 // Compiles through the cache, and loads.
-absl::StatusOr<std::unique_ptr<Executable>> BuildExecutable(ir::Module module,
-                                                            const Executor& device,
-                                                            const config::Options& options,
-                                                            const compiler::Target& target,
-                                                            const cache::OfferedCode& offered = {});
+TILERUN_API absl::StatusOr<std::unique_ptr<Executable>> BuildExecutable(
+    ir::Module module, const Executor& device, const config::Options& options,
+    const compiler::Target& target, const cache::OfferedCode& offered = {});
 
 }  // namespace tilerun::plugin

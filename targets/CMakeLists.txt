@@ -1,5 +1,6 @@
 add_subdirectory(cpu)
 add_subdirectory(sim)
+add_subdirectory(external)
 
 tilerun_library(platforms
   SOURCES builtin_platforms.cc

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/export.h"
 #include "base/literal.h"
 #include "compiler/ir/ir.h"
 
@@ -16,17 +17,18 @@ namespace tilerun::eval {
 
 // False for the ops that only targets/cpu/library runs (fft, cholesky, triangular_solve,
 // custom_call), for collectives, and for ops with one of them in a region.
-bool CanEvaluate(const ir::Op& op);
+TILERUN_API bool CanEvaluate(const ir::Op& op);
 
 // Computes `op` from dense row-major operands into `results`. These overlap no operand, except
 // that a dynamic_update_slice or scatter may be given an array that it updates as the matching
 // result, and then costs the update alone.
-absl::Status Evaluate(const ir::Op& op, std::span<const std::byte* const> operands,
-                      std::span<std::byte* const> results);
+TILERUN_API absl::Status Evaluate(const ir::Op& op, std::span<const std::byte* const> operands,
+                                  std::span<std::byte* const> results);
 
-absl::StatusOr<std::vector<Literal>> Evaluate(const ir::Op& op, std::span<const Literal> operands);
+TILERUN_API absl::StatusOr<std::vector<Literal>> Evaluate(const ir::Op& op,
+                                                          std::span<const Literal> operands);
 
-absl::StatusOr<std::vector<Literal>> Evaluate(const ir::Block& block,
-                                              std::span<const Literal> arguments);
+TILERUN_API absl::StatusOr<std::vector<Literal>> Evaluate(const ir::Block& block,
+                                                          std::span<const Literal> arguments);
 
 }  // namespace tilerun::eval

@@ -3,13 +3,14 @@
 #include <span>
 #include <vector>
 
+#include "base/export.h"
 #include "compiler/ir/ir.h"
 
 namespace tilerun::ir {
 
 // Appends ops to a block and works out their shapes. Operands must suit the op: the verifier
 // checks that, not the builder. A call that would change nothing returns its operand.
-class Builder {
+class TILERUN_API Builder {
  public:
   explicit Builder(Block& block, Location location = nullptr)
       : block_(block), location_(std::move(location)) {}
@@ -60,9 +61,9 @@ class Builder {
   Location location_;
 };
 
-Block CloneBlock(const Block& block);
+TILERUN_API Block CloneBlock(const Block& block);
 
 // The region that applies one binary op to two scalars.
-Block BinaryRegion(Opcode opcode, ElementType type);
+TILERUN_API Block BinaryRegion(Opcode opcode, ElementType type);
 
 }  // namespace tilerun::ir

@@ -18,6 +18,7 @@ enum class Family : uint8_t {
   // A function of the host supplies its work on shards, before the compile. Its backend_config is
   // that function's id.
   kPlaceholder,
+  kDevice,  // Launches the Program::device_kernels entry whose position is its backend_config.
 };
 
 #define TILERUN_BUILTINS(X)                                                          \
@@ -49,6 +50,7 @@ enum class Family : uint8_t {
   X(kRandomKey, "NextRandomKey", kRunState)                                          \
   X(kRoundingKey, "tilerun.rounding_key", kRunState)                                 \
   X(kTrap, "tilerun.trap", kRunState)                                                \
+  X(kDeviceCall, "tilerun.device", kDevice)                                          \
   X(kCustomPartitioning, "tilerun.custom_partitioning", kPlaceholder)
 
 #define TILERUN_ENUMERATOR(id, name, family) id,

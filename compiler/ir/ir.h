@@ -17,6 +17,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "base/export.h"
 #include "base/literal.h"
 #include "base/shape.h"
 #include "compiler/ir/op_facts.h"
@@ -27,7 +28,7 @@ namespace tilerun::ir {
 struct Op;
 
 // The innermost line of the user's code that made an op.
-struct SourceLocation {
+struct TILERUN_API SourceLocation {
   std::string file;  // Empty if unknown.
   int line = 0;
   int column = 0;
@@ -52,7 +53,7 @@ using Values = std::vector<Value*>;
 
 using Attribute = std::variant<int64_t, Dims, std::string, Literal>;
 
-class Attributes {
+class TILERUN_API Attributes {
  public:
   using Entry = std::pair<Attr, Attribute>;
 
@@ -72,7 +73,7 @@ class Attributes {
 };
 
 // Ops in the order in which they run, each after the producers of its operands.
-struct Block {
+struct TILERUN_API Block {
   std::vector<std::unique_ptr<Value>> arguments;
   std::vector<std::unique_ptr<Op>> ops;
   Values results;
@@ -81,7 +82,7 @@ struct Block {
   Value* argument(size_t index) const { return arguments[index].get(); }
 };
 
-struct Op {
+struct TILERUN_API Op {
   Opcode opcode = Opcode::kUndefined;
   Values operands;
   std::vector<std::unique_ptr<Value>> results;
@@ -132,24 +133,24 @@ struct Module {
   std::map<int, Dims> result_orders;
 };
 
-Values ResultsOf(const Op& op);
-Values ArgumentsOf(const Block& block);
-std::vector<Shape> ShapesOf(std::span<Value* const> values);
+TILERUN_API Values ResultsOf(const Op& op);
+TILERUN_API Values ArgumentsOf(const Block& block);
+TILERUN_API std::vector<Shape> ShapesOf(std::span<Value* const> values);
 
 // The op that produces `value` if it has this opcode, else null.
-Op* ProducerIf(const Value* value, Opcode opcode);
+TILERUN_API Op* ProducerIf(const Value* value, Opcode opcode);
 
 // Visits each op before the ops of its regions.
-void Walk(const Block& block, absl::FunctionRef<void(Op&)> visit);
+TILERUN_API void Walk(const Block& block, absl::FunctionRef<void(Op&)> visit);
 
 // Gives ops their canonical ids, which count in the order of Walk, and returns them by id.
-std::vector<Op*> NumberOps(const Block& block);
+TILERUN_API std::vector<Op*> NumberOps(const Block& block);
 
 // Whether the op, or one in its regions, does more than compute results. Such ops are never
 // removed, merged or reordered among themselves.
-bool HasSideEffect(const Op& op);
+TILERUN_API bool HasSideEffect(const Op& op);
 
 // An error that names the op and the user's source line.
-absl::Status OpError(absl::StatusCode code, const Op& op, std::string_view message);
+TILERUN_API absl::Status OpError(absl::StatusCode code, const Op& op, std::string_view message);
 
 }  // namespace tilerun::ir

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/element_type.h"
+#include "base/export.h"
 #include "compiler/ir/opcode.h"
 
 namespace tilerun::ir {
@@ -97,19 +98,19 @@ struct OpFacts {
 };
 
 // In the order of Opcode.
-std::span<const OpFacts> AllOpFacts();
+TILERUN_API std::span<const OpFacts> AllOpFacts();
 
-const OpFacts& FactsOf(Opcode opcode);
+TILERUN_API const OpFacts& FactsOf(Opcode opcode);
 // `opcode` must be elementwise.
-const ElementwiseFacts& ElementwiseFactsOf(Opcode opcode);
+TILERUN_API const ElementwiseFacts& ElementwiseFactsOf(Opcode opcode);
 
 inline OpKind KindOf(Opcode opcode) { return FactsOf(opcode).kind; }
 inline bool IsElementwise(Opcode opcode) { return KindOf(opcode) == OpKind::kElementwise; }
 inline bool IsCollective(Opcode opcode) { return KindOf(opcode) == OpKind::kCollective; }
 
-bool Includes(Domain domain, ElementType type);
+TILERUN_API bool Includes(Domain domain, ElementType type);
 
 // If `name` is `prefix` and the name of a math function, its op.
-std::optional<Opcode> MathFunctionNamed(std::string_view name, std::string_view prefix);
+TILERUN_API std::optional<Opcode> MathFunctionNamed(std::string_view name, std::string_view prefix);
 
 }  // namespace tilerun::ir

@@ -11,6 +11,7 @@ namespace tilerun::ir {
 enum class Opcode : uint8_t {
 #define TILERUN_ELEMENTWISE(id, ...) id,
 #define TILERUN_STRUCTURED(id, ...) id,
+#include "base/export.h"
 #include "compiler/ir/ops.inc"
 };
 
@@ -106,9 +107,9 @@ enum class Direction : uint8_t { kEq, kNe, kGe, kGt, kLe, kLt };
 enum class FftType : uint8_t { kFft, kIfft, kRfft, kIrfft };
 enum class Transpose : uint8_t { kNone = 1, kTranspose, kAdjoint };
 
-std::string_view Name(Opcode opcode);
-std::string_view Name(Attr attr);
-std::optional<Opcode> OpcodeNamed(std::string_view name);
-std::optional<Attr> AttrNamed(std::string_view name);
+TILERUN_API std::string_view Name(Opcode opcode);
+TILERUN_API std::string_view Name(Attr attr);
+TILERUN_API std::optional<Opcode> OpcodeNamed(std::string_view name);
+TILERUN_API std::optional<Attr> AttrNamed(std::string_view name);
 
 }  // namespace tilerun::ir

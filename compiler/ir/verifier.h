@@ -3,6 +3,7 @@
 #include <span>
 
 #include "absl/status/status.h"
+#include "base/export.h"
 #include "compiler/ir/ir.h"
 
 namespace tilerun::ir {
@@ -15,7 +16,7 @@ inline constexpr int kMaxRegionDepth = kMaxImportedRegionDepth + 16;
 // Checks that values are defined before their uses and in the same block, and that each op has the
 // operands, attributes, regions and result shapes that it must. Code that runs or rewrites verified
 // IR need check none of this again. The error names the op and the user's line.
-absl::Status Verify(const Block& block, int max_depth = kMaxRegionDepth);
+TILERUN_API absl::Status Verify(const Block& block, int max_depth = kMaxRegionDepth);
 
 // The lists among the attributes that an op must have.
 std::span<const Attr> ListAttributesOf(Opcode opcode);

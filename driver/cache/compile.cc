@@ -77,7 +77,8 @@ absl::StatusOr<CompiledProgram> CompileOrThrow(ir::Module& module, const config:
   const auto make = [&]() -> absl::StatusOr<std::string> {
     TILERUN_ASSIGN_OR_RETURN(CompiledProgram compiled, compile());
     proto::Program& program = fresh.emplace(std::move(compiled)).program;
-    return is_short && program.objects().empty() ? "" : codec.Encode(program);
+    const bool has_code = !program.objects().empty() || !program.device_kernels().empty();
+    return is_short && !has_code ? "" : codec.Encode(program);
   };
   TILERUN_ASSIGN_OR_RETURN(const SharedBytes entry,
                            StoreFor(options).FindOrMake(key, PatienceFor(op_count), make));

@@ -13,6 +13,7 @@
 #include "config/options.pb.h"
 #include "driver/executor/allocator.h"
 #include "driver/executor/memory_commands.h"
+#include "driver/executor/platform.h"
 #include "driver/executor/rounding_keys.h"
 #include "driver/executor/work_queue.h"
 
@@ -28,6 +29,9 @@ class ExecutorCore {
   Allocator& allocator() const { return *allocator_; }
   MemoryCommands& commands() { return commands_; }
   RoundingKeys& rounding_keys() { return rounding_keys_; }
+  const DeviceCompute& compute() const { return compute_; }
+  // Only the platform calls, before it hands the executor out.
+  void set_compute(DeviceCompute compute) { compute_ = std::move(compute); }
   config::Connection connection() const { return connection_; }
   bool attaches() const {
     return connection_ == config::ALWAYS || connection_ == config::ON_DEMAND;
@@ -96,6 +100,7 @@ class ExecutorCore {
   const std::shared_ptr<Allocator> allocator_;
   MemoryCommands commands_;
   RoundingKeys rounding_keys_;
+  DeviceCompute compute_;
 
   std::mutex array_mutex_;              // Also guards the next three.
   std::weak_ptr<MemoryBlock> scratch_;  // See LaunchScope::Scratch.

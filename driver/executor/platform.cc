@@ -35,6 +35,9 @@ absl::Status CheckIsNamed(const Device* device, const std::string& name) {
 absl::StatusOr<std::vector<std::shared_ptr<Executor>>> Platform::CreateExecutors(
     const config::Options& options) const {
   TILERUN_RETURN_IF_ERROR(config::Validate(options));
+  if ((compute_.make_target == nullptr) != (compute_.loader == nullptr)) {
+    return absl::InvalidArgumentError(name_ + " needs both a target and a loader, or neither");
+  }
   const int count = options.has_device_count() ? options.device_count() : 1;
   std::vector<std::shared_ptr<Executor>> executors;
   for (int ordinal = 0; ordinal < count; ++ordinal) {
@@ -46,6 +49,7 @@ absl::StatusOr<std::vector<std::shared_ptr<Executor>>> Platform::CreateExecutors
       return absl::OkStatus();
     });
     TILERUN_RETURN_IF_ERROR(WithContext(opened, "opening " + name));
+    executors.back()->core().set_compute(compute_);
     const uint64_t seed = config::ResolveSim(options, ordinal).seed();
     executors.back()->core().rounding_keys().Reset(seed, ordinal);
   }

@@ -16,13 +16,26 @@
 
 namespace tilerun {
 
+class DeviceLoader;
+class DeviceTarget;
+
+// How a platform computes: see targets/external/device_target.h. Without it, the host runs all ops.
+struct DeviceCompute {
+  // Called for each program, with that program's options.
+  std::function<absl::StatusOr<std::shared_ptr<const DeviceTarget>>(const config::Options& options)>
+      make_target;
+  std::shared_ptr<const DeviceLoader> loader;
+};
+
 class TILERUN_API Platform {
  public:
   using DeviceFactory = std::function<absl::StatusOr<std::unique_ptr<Device>>(
       const config::Options& options, int ordinal)>;
 
-  Platform(std::string name, DeviceFactory open_device)
-      : name_(std::move(name)), open_device_(std::move(open_device)) {}
+  Platform(std::string name, DeviceFactory open_device, DeviceCompute compute = {})
+      : name_(std::move(name)),
+        open_device_(std::move(open_device)),
+        compute_(std::move(compute)) {}
 
   const std::string& name() const { return name_; }
 
@@ -33,6 +46,7 @@ class TILERUN_API Platform {
  private:
   std::string name_;
   DeviceFactory open_device_;
+  DeviceCompute compute_;
 };
 
 // ALREADY_EXISTS if the name is taken. Platforms live as long as the process.

@@ -27,7 +27,10 @@ class ThunkBuilder {
 
  private:
   ThunkInfo NestedIn(const ThunkInfo& parent) {
-    return {.index = count_++, .depth = parent.depth + 1, .stream_id = parent.stream_id};
+    return {.index = count_++,
+            .depth = parent.depth + 1,
+            .stream_id = parent.stream_id,
+            .stays_on_host = parent.stays_on_host};
   }
 
   absl::Status AddNested(const List<proto::Thunk>& thunks, ThunkInfo& parent) {
@@ -124,6 +127,7 @@ class ThunkBuilder {
         return MakeWaitForStreamsThunk(named("wait"), {ids.begin(), ids.end()});
       }
       case proto::Thunk::kCompiledLoop:
+        info.stays_on_host = true;
         TILERUN_RETURN_IF_ERROR(AddNested(thunk.compiled_loop().callees(), info));
         return loader_.Load(thunk, std::move(info));
       case proto::Thunk::kCollective:

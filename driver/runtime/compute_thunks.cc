@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "compiler/eval/evaluator.h"
 #include "driver/executor/host_bytes.h"
+#include "driver/runtime/mirror.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -40,7 +41,13 @@ class CopyThunk final : public Thunk {
   }
 
  private:
+  absl::Status Announce(Mirror& mirror) const override {
+    return stays_on_host() ? Thunk::Announce(mirror) : absl::OkStatus();
+  }
+
   absl::Status Perform(RunContext& run) const override {
+    if (run.mirror() != nullptr && !stays_on_host())
+      return run.mirror()->Copy(inputs()[0], outputs()[0]);
     CopyBytes(run.Address(inputs()[0]), run.Address(outputs()[0]), outputs()[0].size);
     return absl::OkStatus();
   }

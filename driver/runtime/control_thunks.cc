@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "driver/runtime/counting_thunk.h"
+#include "driver/runtime/mirror.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -60,11 +61,16 @@ class WhileThunk final : public CountingThunk {
   }
 
  private:
+  absl::Status Announce(Mirror&) const override { return absl::OkStatus(); }
+
   absl::Status Perform(RunContext& run) const override {
-    const std::byte* again = run.Address(inputs()[0]);
+    const Slice& again = inputs()[0];
     for (int64_t& trips = *Counters(run); !run.IsCancelled(); ++trips) {
       TILERUN_RETURN_IF_ERROR(nested()[0]->Execute(run));
-      if ((*again & std::byte{1}) == std::byte{0}) return absl::OkStatus();
+      if (run.mirror() != nullptr) {
+        TILERUN_RETURN_IF_ERROR(run.mirror()->Use(Mirror::kHost, {&again, 1}, {}));
+      }
+      if ((*run.Address(again) & std::byte{1}) == std::byte{0}) return absl::OkStatus();
       TILERUN_RETURN_IF_ERROR(nested()[1]->Execute(run));
     }
     return RunCancelled();
@@ -86,6 +92,10 @@ class ConditionalThunk final : public CountingThunk {
   }
 
  private:
+  absl::Status Announce(Mirror& mirror) const override {
+    return mirror.Use(Mirror::kHost, {inputs().data(), 1}, {});
+  }
+
   absl::Status Perform(RunContext& run) const override {
     uint32_t index = 0;  // Unsigned, so that a negative index is too large.
     std::memcpy(&index, run.Address(inputs()[0]), sizeof(index));

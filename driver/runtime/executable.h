@@ -78,8 +78,8 @@ struct DeviceLaunch {
   LaunchOptions options;
 };
 
-// A program that is ready to run, on any device. Any thread may call, and it may be destroyed while
-// its runs are in flight. plugin/cpp/compile.h makes one.
+// A program that is ready to run: on any device, unless it has kernels of one platform. Any thread
+// may call, and it may be destroyed while its runs are in flight. plugin/cpp/compile.h makes one.
 class TILERUN_API Executable {
  public:
   ~Executable();

@@ -14,6 +14,7 @@
 #include "compiler/ir/verifier.h"
 #include "driver/runtime/build_thunks.h"
 #include "driver/runtime/check_races.h"
+#include "driver/runtime/op_tally.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -121,7 +122,15 @@ const DeviceConstants* LoadedProgram::FindConstants(const ExecutorCore& core) co
 }
 
 absl::StatusOr<std::unique_ptr<DeviceConstants>> LoadedProgram::Place(ExecutorCore& core) const {
-  TILERUN_ASSIGN_OR_RETURN(auto constants, DeviceConstants::Place(plan_, core));
+  const DeviceDescription& device = core.allocator().description();
+  const bool has_kernels = !loader_->platform().empty();
+  if (has_kernels && loader_->platform() != device.platform) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "it has kernels of %s, and so cannot run on %s", loader_->platform(), device.Name()));
+  }
+  TILERUN_ASSIGN_OR_RETURN(
+      auto constants,
+      DeviceConstants::Place(plan_, core, has_kernels || !device.host_can_use_addresses));
   auto* const model = dynamic_cast<RunModel*>(core.allocator().model());
   if (model == nullptr) return constants;
   ModelledProgram::Traits traits = {.needs_device = needs_device_,
@@ -151,7 +160,8 @@ absl::StatusOr<const DeviceConstants*> LoadedProgram::ConstantsOn(ExecutorCore& 
 }
 
 absl::Status LoadedProgram::Execute(ExecutorCore& core, std::span<std::byte* const> allocations,
-                                    const RunBindings& bindings) const {
+                                    const RunBindings& bindings, Mirror* mirror) const {
+  if (!compiled_.program.offered_ops().empty()) OpTally::Shared().NoteRun(number_, compiled_);
   if (Profile* const profile = bindings.profile.get()) {
     *profile = {};
     Walk(*root_, [profile](const Thunk& thunk) {
@@ -159,7 +169,7 @@ absl::Status LoadedProgram::Execute(ExecutorCore& core, std::span<std::byte* con
     });
   }
   const ScopedFlushSubnormals flush;
-  RunContext run(core, allocations, counter_count_, bindings);
+  RunContext run(core, allocations, counter_count_, bindings, mirror);
   for (const Thunk* thunk : staged_) thunk->Initialize(run);
   absl::Status status = CatchAll([&] { return root_->Execute(run); });
   status.Update(run.JoinAll());

@@ -50,7 +50,7 @@ class LoadedProgram {
 
   // Takes the thunks through one run, on this thread.
   absl::Status Execute(ExecutorCore& core, std::span<std::byte* const> allocations,
-                       const RunBindings& bindings) const;
+                       const RunBindings& bindings, Mirror* mirror) const;
 
  private:
   absl::Status ReadProgram();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "compiler/program.pb.h"
@@ -21,6 +22,10 @@ class Loader {
   // the nested thunks, and this sets its kind.
   virtual absl::StatusOr<std::unique_ptr<Thunk>> Load(const proto::Thunk& thunk,
                                                       ThunkInfo info) = 0;
+
+  // After Link: the platform whose kernels the program launches. Empty if the host does all its
+  // work.
+  virtual std::string_view platform() const { return ""; }
 };
 
 }  // namespace tilerun::runtime

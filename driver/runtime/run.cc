@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -13,6 +14,7 @@
 #include "driver/executor/transfer.h"
 #include "driver/runtime/effectful_run.h"
 #include "driver/runtime/failure_log.h"
+#include "driver/runtime/mirror.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -31,6 +33,18 @@ absl::Status TransferAll(std::span<const std::pair<BlockRef, BlockRef>> copies) 
     TILERUN_RETURN_IF_ERROR(Transfer(BlockRange::Whole(from), BlockRange::Whole(to), Booking()));
   }
   return absl::OkStatus();
+}
+
+// Nothing if the device fails to give it, which the run then finds out too.
+std::optional<feeds::Handle> HandleIn(const BlockRef& block) {
+  feeds::Handle handle = 0;
+  if (block->allocator().description().host_can_use_addresses) {
+    std::memcpy(&handle, block->data(), sizeof(handle));
+  } else if (!Download(BlockRange::Whole(block), reinterpret_cast<std::byte*>(&handle), Booking())
+                  .ok()) {
+    return std::nullopt;
+  }
+  return handle;
 }
 
 }  // namespace
@@ -102,9 +116,7 @@ void Run::ListEffects(LaunchScope& scope, std::span<TensorControl* const> argume
   };
   for (const size_t parameter : effects.feed_parameters) {
     if (!LaunchScope::HasValue(*arguments[parameter])) continue;
-    feeds::Handle handle = 0;
-    std::memcpy(&handle, LaunchScope::BlockOf(*arguments[parameter])->data(), sizeof(handle));
-    use(handle);
+    if (const auto handle = HandleIn(LaunchScope::BlockOf(*arguments[parameter]))) use(*handle);
   }
   for (const size_t channel : effects.feed_channels) {
     if (channel >= bindings_.host_functions.size()) continue;
@@ -237,9 +249,23 @@ absl::Status Run::ExecuteThunks() {
     TILERUN_RETURN_IF_ERROR(allocator.Poison(*blocks_[index]));
   }
   TILERUN_RETURN_IF_ERROR(TransferAll(copies_before_));
-  TILERUN_RETURN_IF_ERROR(program_.Execute(core_, addresses_, bindings_));
-  if (!allocator.description().is_host && allocator.model() == nullptr) NoteTraffic();
+  if (constants_.is_mirrored) {
+    TILERUN_RETURN_IF_ERROR(ExecuteMirrored());
+  } else {
+    TILERUN_RETURN_IF_ERROR(program_.Execute(core_, addresses_, bindings_, nullptr));
+    if (!allocator.description().is_host && allocator.model() == nullptr) NoteTraffic();
+  }
   return TransferAll(copies_after_);
+}
+
+absl::Status Run::ExecuteMirrored() {
+  std::vector<BlockRef> homes(blocks_.begin(), blocks_.end());
+  for (size_t index = 0; index < homes.size(); ++index) {
+    if (homes[index] == nullptr) homes[index] = constants_.owners[index].block();
+  }
+  Mirror mirror(core_.allocator(), program_.plan(), homes);
+  return mirror.Finish(CatchAll(
+      [&] { return program_.Execute(core_, mirror.host_addresses(), bindings_, &mirror); }));
 }
 
 // What stays in host memory is streamed over the link, once each way. What the program wrote in

@@ -61,6 +61,7 @@ class Run {
   void ListEffects(LaunchScope& scope, std::span<TensorControl* const> arguments);
   absl::Status ExecuteOnModel();
   absl::Status ExecuteThunks();
+  absl::Status ExecuteMirrored();
   void NoteTraffic();
 
   const LoadedProgram& program_;

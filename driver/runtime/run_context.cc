@@ -18,19 +18,22 @@ RunInfo DescribeNewRun(ExecutorCore& core, const RunBindings& bindings) {
 }  // namespace
 
 RunContext::RunContext(ExecutorCore& core, std::span<std::byte* const> allocations,
-                       int counter_count, const RunBindings& bindings)
+                       int counter_count, const RunBindings& bindings, Mirror* mirror)
     : core_(core),
       bindings_(bindings),
       info_(DescribeNewRun(core, bindings)),
       allocations_(allocations),
       cancelled_(bindings.cancelled),
       profile_(bindings.profile.get()),
+      mirror_(mirror),
       counters_(counter_count) {
   if (bindings.member != nullptr) cpu_claim_.emplace();
 }
 
 void RunContext::CountTraffic(const LinkStats& traffic) const {
-  core_.allocator().CountTraffic(traffic);
+  // If the host works on copies, the mirror has counted the bytes that really moved.
+  if (core_.allocator().description().host_can_use_addresses)
+    core_.allocator().CountTraffic(traffic);
 }
 
 void RunContext::Fork(const Thunk& thunk) {

@@ -28,6 +28,7 @@ class Member;
 namespace tilerun::runtime {
 
 class EffectfulRun;
+class Mirror;
 class ModelledRun;
 class Thunk;
 
@@ -60,7 +61,7 @@ struct RunBindings {
 class RunContext {
  public:
   RunContext(ExecutorCore& core, std::span<std::byte* const> allocations, int counter_count,
-             const RunBindings& bindings);
+             const RunBindings& bindings, Mirror* mirror);
 
   const RunInfo& info() const { return info_; }
   const RunBindings& bindings() const { return bindings_; }
@@ -88,6 +89,10 @@ class RunContext {
   int64_t* counters() { return counters_.data(); }
   // Null unless the run is profiled.
   Profile* profile() const { return profile_; }
+  // Null if the host does all the work, on the device's memory in place.
+  Mirror* mirror() const { return mirror_; }
+  // It has neither of the two.
+  bool is_plain() const { return is_plain_; }
 
   // Set when this run is to stop. Nothing is notified, so a thunk that blocks must poll it.
   const std::atomic<bool>& cancelled() const { return cancelled_; }
@@ -108,6 +113,8 @@ class RunContext {
   const std::span<std::byte* const> allocations_;
   const std::atomic<bool>& cancelled_;
   Profile* const profile_;
+  Mirror* const mirror_;
+  const bool is_plain_ = profile_ == nullptr && mirror_ == nullptr;
   absl::FixedArray<int64_t> counters_;
   std::optional<CpuClaim> cpu_claim_;
   std::vector<std::pair<uint32_t, Event>> tails_;  // The last thunk started on each side stream.

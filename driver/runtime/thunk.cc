@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/status.h"
+#include "driver/runtime/mirror.h"
+
 namespace tilerun::runtime {
 
 std::string Thunk::Annotation() const {
@@ -38,9 +41,18 @@ absl::Status Thunk::CheckSlicesFitOp() const {
   return absl::InvalidArgumentError("its slices do not fit the op's operands and results");
 }
 
-absl::Status Thunk::PerformTimed(RunContext& run) const {
+absl::Status Thunk::Announce(Mirror& mirror) const {
+  return mirror.Use(Mirror::kHost, inputs(), outputs());
+}
+
+absl::Status Thunk::PerformWithExtras(RunContext& run) const {
+  const auto perform = [&] {
+    if (run.mirror() != nullptr) TILERUN_RETURN_IF_ERROR(Announce(*run.mirror()));
+    return Perform(run);
+  };
+  if (run.profile() == nullptr) return perform();
   const auto start = std::chrono::steady_clock::now();
-  absl::Status status = Perform(run);
+  absl::Status status = perform();
   Profile::ThunkTime& entry = run.profile()->thunks[info_.index];
   entry.time += std::chrono::steady_clock::now() - start;
   ++entry.calls;

@@ -1,4 +1,4 @@
-// The steps of a loaded program. Internal to driver/.
+// The steps of a loaded program. Internal to driver/ and targets/.
 #pragma once
 
 #include <cstdint>
@@ -32,6 +32,8 @@ struct ThunkInfo {
   int index = 0;           // Among the program's thunks, in the order of Walk.
   int depth = 0;           // How many thunks it is nested in.
   uint32_t stream_id = 0;  // A nested thunk that names no stream has its parent's.
+  bool stays_on_host =
+      false;  // It is a compiled loop, whose code sees only the host's memory, or in one.
   std::vector<Slice> inputs;
   std::vector<Slice> outputs;
   Thunks nested;
@@ -60,7 +62,7 @@ class Thunk {
   virtual void Initialize(RunContext&) const {}
   // Does the work, and times it if the run is profiled.
   absl::Status Execute(RunContext& run) const {
-    return run.profile() == nullptr ? Perform(run) : PerformTimed(run);
+    return run.is_plain() ? Perform(run) : PerformWithExtras(run);
   }
   // In each run, when all thunks have ended, even if one failed.
   virtual void Cleanup(RunContext&) const {}
@@ -86,8 +88,13 @@ class Thunk {
   virtual std::span<const uint32_t> awaited_streams() const { return {}; }
 
  protected:
+  bool stays_on_host() const { return info_.stays_on_host; }
   const std::vector<Slice>& inputs() const { return info_.inputs; }
   const std::vector<Slice>& outputs() const { return info_.outputs; }
+
+  // Before Perform, in a run that has a mirror: says which bytes it is about to use, and where.
+  // Unless overridden, it reads its inputs and writes the whole of its outputs, on the host.
+  virtual absl::Status Announce(Mirror& mirror) const;
 
   // Whether there is an op, and a large enough slice for each of its operands and results.
   absl::Status CheckSlicesFitOp() const;
@@ -101,7 +108,7 @@ class Thunk {
 
  private:
   virtual absl::Status Perform(RunContext& run) const = 0;
-  absl::Status PerformTimed(RunContext& run) const;
+  absl::Status PerformWithExtras(RunContext& run) const;
 
   ThunkInfo info_;
 };

@@ -1,67 +1,50 @@
-// A third platform. Where a real one would call its driver, this maps pages and copies bytes.
-
 #include "toy_platform.h"
 
-#include <sys/mman.h>
+#include <tilerun/base/status.h>
+#include <tilerun/driver/executor/platform_options.h>
+#include <tilerun/plugin/cpp/platform_library.h>
 
-#include <cerrno>
-#include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <memory>
-#include <span>
+
+#include "toy_device.h"
+#include "toy_kernels.h"
+#include "toy_target.h"
 
 namespace toy {
 namespace {
 
-constexpr const char* kName = "toy";
-constexpr int64_t kMemoryBytes = 64 << 20;
+using tilerun::config::Options;
 
-// Several threads call at once. This device has no state that changes, so it needs no lock.
-class ToyDevice final : public tilerun::Device {
- public:
-  explicit ToyDevice(int ordinal) : ordinal_(ordinal) {}
-
-  tilerun::DeviceDescription Describe() const override {
-    return {.platform = kName, .ordinal = ordinal_, .kind = "toy-1", .memory_bytes = kMemoryBytes};
-  }
-
-  absl::StatusOr<std::byte*> Allocate(int64_t size) override {
-    void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map the toy's memory");
-    return static_cast<std::byte*>(pages);
-  }
-
-  void Free(std::byte* address, int64_t size) override { munmap(address, size); }
-
-  absl::Status CopyFromHost(const std::byte* host, std::byte* device, int64_t size) override {
-    return Copy(host, device, size);
-  }
-
-  absl::Status CopyToHost(const std::byte* device, std::byte* host, int64_t size) override {
-    return Copy(device, host, size);
-  }
-
-  absl::Status Copy(const std::byte* from, std::byte* to, int64_t size) override {
-    std::memcpy(to, from, size);
-    return absl::OkStatus();
-  }
-
-  absl::Status Fill(std::span<const std::byte> pattern, std::byte* to, int64_t size) override {
-    for (int64_t i = 0; i < size; ++i) to[i] = pattern[i % pattern.size()];
-    return absl::OkStatus();
-  }
-
- private:
-  int ordinal_;
+struct Settings {
+  int64_t memory_mib = 1024;
+  bool fuse = true;
 };
+
+absl::StatusOr<Settings> ReadSettings(const Options& options) {
+  Settings settings;
+  TILERUN_RETURN_IF_ERROR(tilerun::ReadPlatformOptions(
+      options, kName, {{"memory_mib", &settings.memory_mib}, {"fuse", &settings.fuse}}));
+  if (settings.memory_mib >= 1 && settings.memory_mib <= 65536) return settings;
+  return absl::InvalidArgumentError("memory_mib is out of range; allowed: 1 to 65536");
+}
+
+absl::StatusOr<std::unique_ptr<tilerun::Device>> DeviceFor(const Options& options, int ordinal) {
+  TILERUN_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(options));
+  return OpenDevice(ordinal, settings.memory_mib << 20);
+}
+
+absl::StatusOr<std::shared_ptr<const tilerun::DeviceTarget>> TargetFor(const Options& options) {
+  TILERUN_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(options));
+  return MakeTarget(settings.fuse);
+}
 
 }  // namespace
 
 tilerun::Platform ToyPlatform() {
-  return {kName, [](const tilerun::config::Options& /*options*/, int ordinal) {
-            return std::make_unique<ToyDevice>(ordinal);
-          }};
+  return {kName, DeviceFor, {.make_target = TargetFor, .loader = MakeLoader()}};
 }
 
 }  // namespace toy
+
+TILERUN_PLATFORM_LIBRARY(toy::ToyPlatform)

@@ -4,7 +4,7 @@
 
 namespace toy {
 
-// "toy": devices with 64 MiB of memory each.
+// "toy". Its options are `memory_mib`, for each device, and `fuse`.
 tilerun::Platform ToyPlatform();
 
 }  // namespace toy

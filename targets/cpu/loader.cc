@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "base/thread_pool.h"
 #include "driver/runtime/counting_thunk.h"
+#include "driver/runtime/mirror.h"
 #include "targets/cpu/codegen/abi.h"
 #include "targets/cpu/library/library_kernel.h"
 #include "targets/cpu/library/ranges.h"
@@ -109,6 +110,12 @@ class CompiledLoopThunk final : public CountingThunk {
       return caller.loop.RunNested(*callees[callee], caller.run);
     });
     return caller.failure.ok() ? 0 : 1;
+  }
+
+  // A branch or a loop of no trips may leave an output as it is.
+  absl::Status Announce(runtime::Mirror& mirror) const override {
+    TILERUN_RETURN_IF_ERROR(mirror.Use(runtime::Mirror::kHost, outputs(), {}));
+    return Thunk::Announce(mirror);
   }
 
   absl::Status Perform(RunContext& run) const override {

@@ -64,17 +64,13 @@ absl::StatusOr<proto::Program> CpuTarget::Lower(ir::Module module, const config:
   return LowerPartitioned(module, options);
 }
 
-std::vector<compiler::Pass> CpuTarget::PassesFor(const config::Options& options) const {
-  return Passes(options, machine_);
-}
-
 absl::StatusOr<CpuTarget::Planned> CpuTarget::OptimizeAndPlan(
     ir::Block main, const ir::Module& module, const config::Options& options) const {
   compiler::Dumper dumper(options.dump_directory(), module.name);
   const auto dump = [&](std::string_view stage, const ir::Block& block) {
     return dumper.Write(stage, block);
   };
-  TILERUN_RETURN_IF_ERROR(compiler::RunPasses(PassesFor(options), main, dump));
+  TILERUN_RETURN_IF_ERROR(compiler::RunPasses(Passes(options, machine_), main, dump));
   ir::NumberOps(main);
   StepChooser chooser(options.engine(), machine_);
   memory::Plan plan = memory::MakePlan(main, module.donations, chooser);

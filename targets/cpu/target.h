@@ -2,9 +2,7 @@
 
 #include <span>
 #include <string>
-#include <vector>
 
-#include "compiler/pipeline.h"
 #include "compiler/target.h"
 #include "targets/cpu/machine.h"
 
@@ -21,9 +19,6 @@ class CpuTarget : public compiler::Target {
                                        std::span<const ir::Location> locations) const override;
 
  protected:
-  // `options` must outlive them.
-  virtual std::vector<compiler::Pass> PassesFor(const config::Options& options) const;
-
   // Lowers a partitioned module, and leaves in it the IR that the program holds.
   absl::StatusOr<proto::Program> LowerPartitioned(ir::Module& module,
                                                   const config::Options& options) const;

@@ -1,8 +1,11 @@
 #include "targets/cpu/write_program.h"
 
+#include <google/protobuf/text_format.h>
+
 #include <algorithm>
 
 #include "compiler/compiler.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/cost.h"
 #include "compiler/ir/serialize.h"
@@ -15,11 +18,15 @@ using memory::BufferId;
 using memory::Step;
 using memory::Storage;
 
-bool HasGeneratedCode(const Step& loop) {
-  bool found = false;
-  memory::Walk(loop,
-               [&](const Step& step) { found = found || vectorizer::RoutineOf(step) != nullptr; });
-  return found;
+// Generated code sees only the host's memory, so it cannot take turns with a device's kernels.
+bool IsCompiledWhole(const Step& loop) {
+  bool has_code = false;
+  bool calls_device = false;
+  memory::Walk(loop, [&](const Step& step) {
+    has_code |= vectorizer::RoutineOf(step) != nullptr;
+    calls_device |= step.op != nullptr && ir::FamilyOf(*step.op) == ir::Family::kDevice;
+  });
+  return has_code && !calls_device;
 }
 
 class ProgramWriter {
@@ -47,8 +54,11 @@ class ProgramWriter {
     for (const BufferId id : plan_.results) program_.add_result_allocations(AllocationOf(id));
     WriteSequence(plan_.steps, *program_.mutable_thunks());
     TILERUN_ASSIGN_OR_RETURN(std::vector<std::string> objects, generator_.Compile());
+    if (dumper.is_on()) {
+      if (!objects.empty()) TILERUN_RETURN_IF_ERROR(DumpCode(dumper));
+      TILERUN_RETURN_IF_ERROR(DumpThunks(dumper));
+    }
     for (std::string& object : objects) program_.add_objects(std::move(object));
-    if (dumper.is_on() && !objects.empty()) TILERUN_RETURN_IF_ERROR(DumpCode(dumper));
     return std::move(program_);
   }
 
@@ -58,6 +68,16 @@ class ProgramWriter {
     TILERUN_RETURN_IF_ERROR(dumper.WriteText("loops.txt", listings.loop_nests));
     TILERUN_RETURN_IF_ERROR(dumper.WriteText("code.ll", listings.llvm_ir));
     return dumper.WriteText("code.s", listings.assembly);
+  }
+
+  absl::Status DumpThunks(compiler::Dumper& dumper) const {
+    proto::Program shown;
+    *shown.mutable_allocations() = program_.allocations();
+    *shown.mutable_result_allocations() = program_.result_allocations();
+    *shown.mutable_thunks() = program_.thunks();
+    std::string text;
+    google::protobuf::TextFormat::PrintToString(shown, &text);
+    return dumper.WriteText("thunks.textproto", text);
   }
 
   void WriteCost() {
@@ -112,7 +132,7 @@ class ProgramWriter {
 
   void WriteThunk(const Step& step, proto::Thunk& thunk) {
     thunk.set_op_id(step.op != nullptr ? step.op->id : -1);
-    if (step.kind == Step::Kind::kWhile && HasGeneratedCode(step)) {
+    if (step.kind == Step::Kind::kWhile && IsCompiledWhole(step)) {
       WriteCompiledLoop(step, thunk);
       return;
     }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/pipeline.h"
 #include "config/chip.pb.h"
 #include "targets/cpu/target.h"
 

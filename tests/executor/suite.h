@@ -1,4 +1,5 @@
-// The tests that every device must pass. See docs/new-device.md.
+// The tests that every device must pass: of memory, streams, arrays and programs. See
+// docs/new-device.md.
 #pragma once
 
 #include <vector>

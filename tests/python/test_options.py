@@ -82,13 +82,14 @@ def test_dump_directory_of_one_jit(device, tmp_path):
     assert sum("tanh" in text for text in texts) > 1
 
 
-def test_a_dump_has_loop_nests_llvm_ir_and_assembly(device, tmp_path):
+def test_a_dump_has_loop_nests_llvm_ir_assembly_and_thunks(device, tmp_path):
     options = {"dump_directory": str(tmp_path)}
     jax.jit(lambda x: jnp.tanh(x).sum(1), compiler_options=options)(jnp.ones((64, 512)))
     texts = {path.name.split("-", 1)[1]: path.read_text() for path in tmp_path.glob("*/*")}
     assert re.search(r"fold by add.*for i\d < 512, \d+ lanes.*tanh", texts["loops.txt"], re.DOTALL)
     assert "define void @kernel_0" in texts["code.ll"]
     assert "kernel_0:" in texts["code.s"]
+    assert 'symbol: "kernel_0"' in texts["thunks.textproto"]
 
 
 def test_xla_options_are_ignored_and_others_refused(device):

@@ -58,6 +58,7 @@ NAMES = {
     "estimate": ["(compiled)", ""],
     "export_executable": ["(compiled, path)", ""],
     "link_stats": ["(device)", ""],
+    "register_platform": ["(name, library)", ""],
     "reset_seed": ["(seed)", ""],
     "time_stats": ["(device, *, wait=True)", ""],
 }
@@ -74,6 +75,7 @@ COMMANDS = {
     "tilerun cache": "action",
     "tilerun devices": "",
     "tilerun exec": "file inputs -o --output --platform --describe",
+    "tilerun ops": "--platform script argument",
     "tilerun run": "--report script",
     "tilerun show": "path --report",
 }
@@ -120,7 +122,8 @@ def test_a_name_keeps_its_arguments_and_members_and_is_documented(name):
 
 
 def test_the_commands_keep_their_flags_and_are_documented():
-    assert commands_of(_cli.make_parser()) | commands_of(_cli.run.make_parser()) == COMMANDS
+    whole, run, ops = (commands_of(part.make_parser()) for part in (_cli, _cli.run, _cli.ops))
+    assert whole | run | ops == COMMANDS
     for command, words in COMMANDS.items():
         usage = re.search(rf"^\| `{command}\b(.*?)`", PAGE, re.MULTILINE)[1]
         assert all(word in usage for word in words.split() if word.startswith("-"))

@@ -29,6 +29,7 @@ __all__ = [
     "estimate",
     "export_executable",
     "link_stats",
+    "register_platform",
     "reset_seed",
     "time_stats",
 ]
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from tilerun._feeds.infeed import Infeed
     from tilerun._feeds.outfeed import Outfeed
     from tilerun._halos.array import HaloArray
+    from tilerun._plugin import register_platform
     from tilerun._reports.report import Report
 else:
     # These extend JAX, which a program that only has Tilerun installed must not feel.
@@ -51,6 +53,7 @@ else:
         "Outfeed": "_feeds.outfeed",
         "Report": "_reports.report",
         "export_executable": "_export",
+        "register_platform": "_plugin",
     }
 
     def __getattr__(name: str) -> object:

@@ -1,10 +1,14 @@
 """The names by which JAX knows our platforms. tilecpu is "cpu" while it stands in for XLA:CPU."""
 
 from collections.abc import Container
+from pathlib import Path
 
 from tilerun import _library
 
 _stands_in = False
+
+# The platforms that other packages have registered, and their libraries.
+THIRD: dict[str, Path] = {}
 
 
 def stands_in() -> bool:
@@ -21,7 +25,7 @@ def behind(name: object) -> str | None:
     """The platform of ours that JAX means by ``name``, if any."""
     if name == "cpu" and _stands_in:
         return "tilecpu"
-    return name if name in _library.PLATFORMS else None
+    return name if name in _library.PLATFORMS or name in THIRD else None
 
 
 class _Ours:

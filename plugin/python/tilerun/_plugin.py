@@ -6,6 +6,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,6 +16,7 @@ from tilerun import _library, _platforms
 _OLDEST_JAX = (0, 10, 2)
 # JAX's default is the backend of the highest priority, and its CPU backend has 0.
 _PRIORITY = -100
+_OF_JAX = ("cpu", "cuda", "gpu", "rocm", "tpu")
 
 
 def initialize() -> None:
@@ -30,11 +32,51 @@ def initialize() -> None:
         logging.getLogger("tilerun").warning(_too_old() or _changed(error))
         return
     for platform in _library.PLATFORMS:
-        start = functools.partial(_start_if_listed, platform)
-        register_backend_factory(platform, start, priority=_PRIORITY, fail_quietly=True)
+        _offer(platform)
     _follow_cpu_registrations()
     if set(_listed()) & set(_library.PLATFORMS):  # A library may have JAX start "cpu" alone.
         register_backend_factory("cpu", _start_cpu, priority=0, fail_quietly=False)
+
+
+def register_platform(name: str, library: str | os.PathLike[str]) -> None:
+    """Makes the platform in a shared library one of JAX's. See docs/new-device.md.
+
+    Call it from the ``initialize`` of a ``jax_plugins`` entry point, or before JAX starts. The
+    library is loaded when a program first asks for the platform.
+
+    Raises:
+        ValueError: The name is taken, or is not of lower-case letters, digits and underscores.
+        RuntimeError: JAX has already started its platforms.
+    """
+    with needing_supported_jax():
+        from tilerun._jax_internals import backends
+
+    path = Path(library).absolute()
+    if _platforms.THIRD.get(name) == path:
+        return
+    if not re.fullmatch("[a-z][a-z0-9_]*", name):
+        raise ValueError(
+            f"{name!r} cannot name a platform; allowed: lower-case letters, digits and underscores"
+        )
+    if name in (*_library.PLATFORMS, *_platforms.THIRD, *_OF_JAX):
+        raise ValueError(f"there is already a platform {name!r}")
+    if backends.have_started():
+        raise RuntimeError(f"JAX has already started its platforms; register {name!r} before that")
+    _platforms.THIRD[name] = path
+    _offer(name)
+
+
+def _offer(platform: str) -> None:
+    from tilerun._jax_internals.backends import register_backend_factory
+
+    start = functools.partial(_start_if_listed, platform)
+    register_backend_factory(platform, start, priority=_PRIORITY, fail_quietly=True)
+
+
+@functools.cache
+def _load_third(platform: str) -> None:
+    path = os.fsencode(_platforms.THIRD[platform])
+    _library.call("tilerun_load_platform", platform.encode(), path)
 
 
 @contextlib.contextmanager
@@ -113,6 +155,8 @@ def _start_cpu() -> Any:
 def _start(platform: str) -> Any:
     with needing_supported_jax():
         _library.load()
+        if platform in _platforms.THIRD:
+            _load_third(platform)
         from tilerun import _exit, _extensions, _process
         from tilerun._jax_internals import backends, clients
 

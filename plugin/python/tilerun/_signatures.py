@@ -44,6 +44,10 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "tilerun_ffi_register_handlers": (STATUS, TEXT, TEXT, POINTER, POINTER, POINTER, POINTER),
     "tilerun_ffi_register_type": (STATUS, TEXT, POINTER, POINTER),
     "tilerun_ffi_set_host_finder": (STATUS, POINTER),
+    # platforms_api.cc
+    "tilerun_load_platform": (STATUS, TEXT, TEXT),
+    "tilerun_op_tally_start": (None,),
+    "tilerun_op_tally_read": (STATUS, POINTER),
     # process_api.cc
     "tilerun_check_not_forked": (STATUS,),
     "tilerun_fail_waiters": (None,),

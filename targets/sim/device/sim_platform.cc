@@ -29,7 +29,8 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const config::Options& option
   const DeviceDescription description = {.platform = kName,
                                          .ordinal = ordinal,
                                          .kind = chip.name(),
-                                         .memory_bytes = config::MemoryBytes(chip)};
+                                         .memory_bytes = config::MemoryBytes(chip),
+                                         .host_can_use_addresses = true};
   return std::make_unique<SimDevice>(description, std::move(chip),
                                      config::WithDefaults(config::ForDevice(options, ordinal)));
 }

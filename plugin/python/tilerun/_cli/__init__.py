@@ -11,12 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from tilerun import _library
-from tilerun._cli import run
+from tilerun._cli import ops, run
 
 
 def main() -> int:
-    if sys.argv[1:2] == ["run"]:  # argparse would not leave the script's arguments alone.
+    # argparse would not leave a script's arguments alone.
+    if sys.argv[1:2] == ["run"]:
         return run.main(sys.argv[2:])
+    if sys.argv[1:2] == ["ops"]:
+        return ops.main(sys.argv[2:])
     arguments = _parse_arguments()
     try:
         # Imported only now, as some need JAX and others must work without it.
@@ -46,6 +49,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, parser_class=strict)
     commands.add_parser("devices", help="list the devices that TILERUN_OPTIONS gives")
     commands.add_parser("run", help="run a script on tilesim, and say what it cost")
+    commands.add_parser("ops", help="run a script on a third platform, and list the host's ops")
     _add_show(commands)
     _add_cache(commands)
     _add_exec(commands)

@@ -4,14 +4,15 @@ import argparse
 
 import jax
 
-from tilerun import _library
+from tilerun import _library, _platforms
 from tilerun._reports.text import size
 
 
 def main(_: argparse.Namespace) -> None:
-    jax.config.update("jax_platforms", None)  # List both, whichever JAX_PLATFORMS picks.
+    jax.config.update("jax_platforms", None)  # List all, whichever JAX_PLATFORMS picks.
     rows = [("DEVICE", "KIND", "MEMORY")]
-    for platform in _library.PLATFORMS:
+    jax.devices()  # JAX finds the other packages' platforms as it starts.
+    for platform in (*_library.PLATFORMS, *_platforms.THIRD):
         for device in jax.devices(platform):
             limit = device.memory_stats().get("bytes_limit")
             memory = "the host's" if limit is None else size(limit)

@@ -1,14 +1,10 @@
 """``tilerun run``."""
 
 import argparse
-import builtins
 import os
-import signal
-import sys
-import types
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
+from tilerun._cli import script
 from tilerun._reports import session
 
 _DEFAULT_DIRECTORY = "tilerun-report"
@@ -19,10 +15,7 @@ def main(words: list[str]) -> int:
     parser = make_parser()
     own, script_arguments = _split(words)
     arguments = parser.parse_args(own)
-    try:
-        source = Path(arguments.script).read_bytes()
-    except OSError as error:
-        parser.error(f"cannot read {arguments.script}: {error.strerror}")
+    source = script.read(arguments.script, parser)
 
     directory = Path(arguments.report).absolute() if arguments.report else None
     fallback = None if arguments.report is None else Path(_DEFAULT_DIRECTORY).absolute()
@@ -34,8 +27,7 @@ def main(words: list[str]) -> int:
     os.environ["JAX_PLATFORMS"] = "tilesim,tilecpu,cpu"  # The first is the default.
     os.environ["PJRT_DEVICE"] = "TILESIM"  # For torch_xla.
     session.begin(Path(arguments.script).name, directory, fallback)
-    sys.argv = [arguments.script, *script_arguments]
-    return _run_as_main(source, os.path.abspath(arguments.script))
+    return script.run_as_main(source, [arguments.script, *script_arguments], session.note_error)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -72,24 +64,3 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
 
 def _is_script(word: str) -> bool:
     return word.endswith(".py") or os.path.isfile(word)
-
-
-def _run_as_main(source: bytes, file: str) -> int:
-    # Not runpy, which takes `__main__` away again while threads and hooks at exit may need it.
-    main = types.ModuleType("__main__")
-    vars(main).update(
-        __file__=file, __builtins__=builtins, __loader__=SourceFileLoader("__main__", file)
-    )
-    sys.modules["__main__"] = main
-    if not sys.flags.safe_path:
-        sys.path[0] = os.path.dirname(os.path.realpath(file))
-    try:
-        exec(compile(source, file, "exec", dont_inherit=True), vars(main))
-    except (Exception, KeyboardInterrupt) as error:
-        session.note_error(error)
-        sys.last_value = error  # As Python notes it, for the hooks at exit.
-        assert error.__traceback__ is not None
-        frames = error.__traceback__.tb_next  # The script's own.
-        sys.excepthook(type(error), error.with_traceback(frames), frames)
-        return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
-    return 0

@@ -11,12 +11,23 @@ from typing import Any
 from jax._src import xla_bridge
 from jax._src.xla_bridge import register_backend_factory
 
-__all__ = ["add_backend", "cpu_factory", "register_backend_factory", "start_on_first_use"]
+__all__ = [
+    "add_backend",
+    "cpu_factory",
+    "have_started",
+    "register_backend_factory",
+    "start_on_first_use",
+]
 
 
 def add_backend(name: str, client: Any) -> None:
     """Makes ``name`` find ``client`` too. Only a backend's factory may call."""
     xla_bridge._backends[name] = client
+
+
+def have_started() -> bool:
+    """Unlike JAX's own test, this takes no lock, so a plugin may call while JAX finds it."""
+    return bool(xla_bridge._backends)
 
 
 def cpu_factory() -> Callable[[], Any]:
