@@ -111,9 +111,9 @@ class Parser {
   }
 
   void Define(Scope& scope, std::string_view name, Values values) {
-    if (!scope.names.try_emplace(name, std::move(values)).second) {
-      in_.Fail(absl::StrFormat("%%%s is defined twice", name));
-    }
+    const auto [entry, is_new] = scope.names.try_emplace(name);
+    if (!is_new) in_.Fail(absl::StrFormat("%%%s is defined twice", name));
+    entry->second = std::move(values);
   }
 
   void Arguments(Scope& scope) {

@@ -1,8 +1,11 @@
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "compiler/ir/control_flow.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/passes/free_ops.h"
@@ -27,12 +30,31 @@ struct Invariant {
 
 // The loop may run no trips, so what moves must end and must not fail.
 bool MayMove(const Op& op) {
+  if (op.opcode == Opcode::kFusion) {
+    return std::ranges::all_of(op.regions[0].ops,
+                               [](const auto& inner) { return MayMove(*inner); });
+  }
   return !ir::IsLoopOrCase(op.opcode) && op.opcode != Opcode::kUndefined &&
          op.opcode != Opcode::kCustomCall && op.opcode != Opcode::kOptimizationBarrier &&
          op.opcode != Opcode::kRaggedAllToAll && !ir::HasSideEffect(op);
 }
 
+// The ops whose results are stored, however cheap they are: fusions, and what those read.
+absl::flat_hash_set<const Op*> StoredOps(const ir::Block& region) {
+  absl::flat_hash_set<const Op*> stored;
+  for (const auto& op : region.ops) {
+    if (op->opcode != Opcode::kFusion) continue;
+    stored.insert(op.get());
+    for (const Value* operand : op->operands) {
+      const Op* producer = ir::BaseOf(operand)->producer;
+      if (producer != nullptr && producer->opcode != Opcode::kConstant) stored.insert(producer);
+    }
+  }
+  return stored;
+}
+
 void HoistFrom(ir::Block& region, Op& loop, ir::Builder& outside) {
+  const absl::flat_hash_set<const Op*> stored = StoredOps(region);
   absl::flat_hash_map<const Value*, Invariant> invariants;
   for (size_t i = loop.results.size(); i < loop.operands.size(); ++i) {
     invariants[region.argument(i)] = {loop.operands[i], loop.operand_shape(i).byte_size()};
@@ -48,16 +70,21 @@ void HoistFrom(ir::Block& region, Op& loop, ir::Builder& outside) {
     }
     if (!MayMove(op)) return {};
     // Each side of the loop's edge gets its own. A copy that nothing uses is dead.
-    if (IsFreeWhenFused(op)) {
+    if (IsFreeWhenFused(op) && !stored.contains(&op)) {
       invariants[op.result()] = {outside.Clone(op, std::move(operands))->result(), source_bytes};
       return {};
     }
     int64_t bytes = 0;
     for (const auto& result : op.results) bytes += result->shape.byte_size();
-    if (bytes - source_bytes > kMaxGrowthBytes) return {};
+    if (bytes - source_bytes > kMaxGrowthBytes && !stored.contains(&op)) return {};
 
     Values captures;
-    for (Value* hoisted : ir::ResultsOf(*outside.Clone(op, std::move(operands)))) {
+    Values results = ir::ResultsOf(*outside.Clone(op, std::move(operands)));
+    if (IsFreeWhenFused(op)) {  // Or SimplifyControlFlow would bring it back in.
+      results = ir::ResultsOf(
+          *outside.Create(Opcode::kOptimizationBarrier, results, ir::ShapesOf(results)));
+    }
+    for (Value* hoisted : results) {
       loop.operands.push_back(hoisted);
       for (ir::Block& each : loop.regions) each.AddArgument(hoisted->shape);
       captures.push_back(region.arguments.back().get());

@@ -18,7 +18,8 @@ namespace tilerun::runtime {
 // copy on either side. This knows which bytes of each are stale, and moves them when they are read,
 // so a value crosses the link at most once for each time that it is written.
 //
-// Only the run's own thread may call.
+// Only the run's own thread may call. The compiler puts only collectives on side streams, and those
+// start on that thread.
 class Mirror {
  public:
   enum Side : uint8_t { kHost, kDevice };

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/float_mode.h"
 #include "base/status.h"
 #include "driver/collectives/team.h"
 #include "driver/executor/executor_core.h"
@@ -40,7 +41,7 @@ std::optional<feeds::Handle> HandleIn(const BlockRef& block) {
   feeds::Handle handle = 0;
   if (block->allocator().description().host_can_use_addresses) {
     std::memcpy(&handle, block->data(), sizeof(handle));
-  } else if (!Download(BlockRange::Whole(block), reinterpret_cast<std::byte*>(&handle), Booking())
+  } else if (!Download({block, 0, sizeof(handle)}, reinterpret_cast<std::byte*>(&handle), Booking())
                   .ok()) {
     return std::nullopt;
   }
@@ -263,6 +264,7 @@ absl::Status Run::ExecuteMirrored() {
   for (size_t index = 0; index < homes.size(); ++index) {
     if (homes[index] == nullptr) homes[index] = constants_.owners[index].block();
   }
+  const ScopedFlushSubnormals flush;  // A device may compute on this thread as it is synchronised.
   Mirror mirror(core_.allocator(), program_.plan(), homes);
   return mirror.Finish(CatchAll(
       [&] { return program_.Execute(core_, mirror.host_addresses(), bindings_, &mirror); }));

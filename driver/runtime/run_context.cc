@@ -31,9 +31,10 @@ RunContext::RunContext(ExecutorCore& core, std::span<std::byte* const> allocatio
 }
 
 void RunContext::CountTraffic(const LinkStats& traffic) const {
-  // If the host works on copies, the mirror has counted the bytes that really moved.
-  if (core_.allocator().description().host_can_use_addresses)
-    core_.allocator().CountTraffic(traffic);
+  // If the host works on copies, the mirror has counted the bytes that crossed the host link.
+  const bool works_in_place = core_.allocator().description().host_can_use_addresses;
+  core_.allocator().CountTraffic(
+      works_in_place ? traffic : LinkStats{.bytes_from_peers = traffic.bytes_from_peers});
 }
 
 void RunContext::Fork(const Thunk& thunk) {

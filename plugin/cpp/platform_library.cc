@@ -13,7 +13,10 @@ namespace {
 
 absl::StatusOr<Platform> PlatformIn(const std::string& path) {
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return absl::FailedPreconditionError(dlerror());
+  if (library == nullptr) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "%s; it must exist, and be built against Tilerun %s", dlerror(), TILERUN_ABI));
+  }
   const auto abi = reinterpret_cast<const char* (*)()>(dlsym(library, "tilerun_platform_abi"));
   const auto make =
       reinterpret_cast<void (*)(std::optional<Platform>*)>(dlsym(library, "tilerun_make_platform"));

@@ -18,7 +18,8 @@ namespace {
 absl::Status ReadInPlace(const PJRT_Buffer_ToHostBuffer_Args& args) {
   const TensorControl& tensor = *args.src->tensor;
   const Shape& shape = tensor.shape();
-  if (!tensor.executor().description().host_can_use_addresses) return ForkError();
+  if (!tensor.IsOnHost() && !tensor.executor().description().host_can_use_addresses)
+    return ForkError();
   TILERUN_RETURN_IF_ERROR(tensor.ready().Await());
   if (shape.byte_size() == 0) return absl::OkStatus();
   if (args.dst == nullptr || std::cmp_less(args.dst_size, shape.byte_size())) return ForkError();

@@ -138,11 +138,13 @@ class ProgramWriter {
     }
     if (step.kind != Step::Kind::kCollectiveDone) WriteSlices(step.inputs, step.outputs, thunk);
     switch (step.kind) {
-      case Step::Kind::kKernel:
-        thunk.mutable_kernel()->set_symbol(generator_.Add(*vectorizer::RoutineOf(step)));
-        thunk.mutable_kernel()->set_step_count(vectorizer::RoutineOf(step)->step_count);
-        thunk.mutable_kernel()->set_task_count(vectorizer::RoutineOf(step)->task_count);
+      case Step::Kind::kKernel: {
+        const vectorizer::Routine& routine = *vectorizer::RoutineOf(step);
+        thunk.mutable_kernel()->set_symbol(generator_.Add(routine));
+        thunk.mutable_kernel()->set_step_count(routine.step_count);
+        thunk.mutable_kernel()->set_task_count(routine.task_count);
         break;
+      }
       case Step::Kind::kEvaluate:
         thunk.mutable_evaluate();
         break;

@@ -83,12 +83,13 @@ def test_it_is_listed_and_has_options_of_its_own(run, python):
 
         def kernels(**options):
             f = jax.jit(lambda x: jnp.tanh(x * x) + x, compiler_options=options)
-            return f.lower(jnp.ones(4)).compile().as_text().count("@tilerun.device")
+            return f.lower(jnp.ones(4)).compile().as_text().count("tilerun.device")
         assert (kernels(), kernels(platform_options="fuse=false")) == (1, 3)
     """,
         JAX_PLATFORMS="toy",
     )
     options = {"TILERUN_OPTIONS": 'platform_options: "memory=3"', "JAX_PLATFORMS": "toy"}
+    assert "tilesim:0" in run(TILERUN, "devices", status=1, **options).stdout
     assert "allowed: fuse, memory_mib" in python("jax.devices()", status=1, **options).stderr
 
 
@@ -130,6 +131,24 @@ def test_the_link_counts_each_byte_once_and_a_scheduler_saves_memory(python):
             x = jnp.ones((128, 128))
             return f.lower(x, [x] * 12).compile().memory_analysis().temp_size_in_bytes
         assert temporaries(**{"schedule.scheduler": "POST_ORDER"}) < temporaries() / 2
+    """,
+        JAX_PLATFORMS="toy",
+    )
+
+
+def test_a_loop_does_not_make_the_same_array_on_each_trip(python):
+    python(
+        """
+        toy, x = jax.devices()[0], jnp.ones((500, 256))
+        scan = lambda x: jax.lax.scan(lambda c, a: (jnp.tanh(c * a), c), x[0], x)[1].sum()
+        before = tilerun.link_stats(toy)
+        jax.jit(jax.grad(scan))(x).block_until_ready()
+        assert (tilerun.link_stats(toy) - before).bytes_to_host < 10 * x.nbytes
+
+        # The host's ops need no array for a broadcast that only they read.
+        clip = jax.jit(lambda x: jnp.maximum(x, 0).sum()).lower(x).compile()
+        assert clip.memory_analysis().temp_size_in_bytes < x.nbytes / 10
+        assert jax.jit(lambda x, y: x * y)(1e-30, 1e-10).item() == 0
     """,
         JAX_PLATFORMS="toy",
     )

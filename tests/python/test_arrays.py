@@ -176,7 +176,7 @@ def test_link_stats_count_each_direction(sim):
     assert (tilerun.link_stats(sim) - before).bytes_to_host == 40
     assert (tilerun.link_stats(sim) - before).bytes_from_host == 4000
     assert (tilerun.link_stats(other) - other_before).bytes_from_host == 4000
-    with pytest.raises(ValueError, match="needs a tilesim or tilecpu device"):
+    with pytest.raises(ValueError, match="needs a device of Tilerun"):
         tilerun.link_stats(jax.devices("cpu")[0])
 
 

@@ -24,10 +24,10 @@ LoopPlan::LoopPlan(const Step& loop, const std::vector<memory::Buffer>& buffers)
     : loop(loop), buffers(buffers) {
   const auto is_inline = [&](const Step& step) {
     if (step.kind == Step::Kind::kCopy) return buffers[step.outputs[0]].size <= kMaxInlineBytes;
-    if (vectorizer::RoutineOf(step) == nullptr)
+    const vectorizer::Routine* routine = vectorizer::RoutineOf(step);
+    if (routine == nullptr)
       return step.kind == Step::Kind::kWhile || step.kind == Step::Kind::kCase;
-    return vectorizer::RoutineOf(step)->cycles <= kMaxInlineCycles &&
-           inline_nodes <= kMaxInlineNodes;
+    return routine->cycles <= kMaxInlineCycles && inline_nodes <= kMaxInlineNodes;
   };
 
   const std::set<BufferId> carried(loop.outputs.begin(), loop.outputs.end());
@@ -41,8 +41,9 @@ LoopPlan::LoopPlan(const Step& loop, const std::vector<memory::Buffer>& buffers)
       in_memory.insert(step.outputs.begin(), step.outputs.end());
       return;
     }
-    inline_nodes += vectorizer::RoutineOf(step) ? vectorizer::RoutineOf(step)->node_count : 1;
-    if (vectorizer::RoutineOf(step) != nullptr && vectorizer::RoutineOf(step)->UsesLanes()) {
+    const vectorizer::Routine* routine = vectorizer::RoutineOf(step);
+    inline_nodes += routine ? routine->node_count : 1;
+    if (routine != nullptr && routine->UsesLanes()) {
       in_lanes.insert(step.inputs.begin(), step.inputs.end());
       in_lanes.insert(step.outputs.begin(), step.outputs.end());
     }

@@ -30,8 +30,8 @@ class _Kind:
 def main(words: list[str]) -> int:
     parser = make_parser()
     arguments = parser.parse_args(words)
-    if arguments.platform in (*_library.PLATFORMS, "cpu"):
-        parser.error(f"{arguments.platform} runs all its ops on the host; name a third platform")
+    if arguments.platform in (*_library.PLATFORMS, "cpu") or not arguments.platform.isidentifier():
+        parser.error(f"--platform must name a third platform, and not {arguments.platform!r}")
     source = script.read(arguments.script, parser)
     os.environ["JAX_PLATFORMS"] = f"{arguments.platform},tilecpu"  # The first is the default.
     _library.quick("tilerun_op_tally_start")()

@@ -24,7 +24,7 @@ def link_stats(device: Any) -> LinkStats:
     counts by the end of that run.
     """
     if (platform := _platforms.behind(getattr(device, "platform", None))) is None:
-        raise ValueError(f"link_stats needs a tilesim or tilecpu device, but was given {device!r}")
+        raise ValueError(f"link_stats needs a device of Tilerun, but was given {device!r}")
     names = [field.name for field in dataclasses.fields(LinkStats)]  # As in the C++ struct.
     counters = (ctypes.c_int64 * len(names))()
     ordinal = device.local_hardware_id
