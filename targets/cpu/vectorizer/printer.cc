@@ -81,7 +81,7 @@ class StagePrinter {
   }
 
   std::string Expression(const Node& node) const {
-    const std::string index = IndexText(node.index);
+    std::string index = IndexText(node.index);
     const std::span operands(node.operands);
     switch (node.kind) {
       case NodeKind::kVariable:

@@ -11,7 +11,6 @@ namespace tilerun::tiles {
 namespace {
 
 using ir::Op;
-using ir::Opcode;
 
 int64_t Bytes(std::span<ir::Value* const> values) {
   int64_t bytes = 0;
