@@ -1,15 +1,16 @@
 # The kinds of target in this project.
 
-# tilerun_library(NAME SOURCES ... DEPS ... OPTIONS ...): the static library `tilerun_NAME` for one
-# folder. OPTIONS are for flags that the shared precompiled header does not suit.
+# tilerun_library(NAME SOURCES ... DEPS ... OPTIONS ... PRECOMPILE ...): the static library
+# `tilerun_NAME` for one folder. With flags in OPTIONS, or further headers in PRECOMPILE, it gets a
+# precompiled header of its own.
 function(tilerun_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;DEPS;OPTIONS" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "SOURCES;DEPS;OPTIONS;PRECOMPILE" ${ARGN})
   add_library(tilerun_${name} STATIC ${ARG_SOURCES})
   target_include_directories(tilerun_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(tilerun_${name} PUBLIC ${ARG_DEPS})
-  if(ARG_OPTIONS)
+  if(ARG_OPTIONS OR ARG_PRECOMPILE)
     target_compile_options(tilerun_${name} PRIVATE ${ARG_OPTIONS})
-    target_precompile_headers(tilerun_${name} PRIVATE ${tilerun_common_headers})
+    target_precompile_headers(tilerun_${name} PRIVATE ${tilerun_common_headers} ${ARG_PRECOMPILE})
   else()
     target_precompile_headers(tilerun_${name} REUSE_FROM tilerun_headers)
   endif()

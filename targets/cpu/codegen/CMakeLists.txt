@@ -5,5 +5,6 @@ tilerun_library(codegen
           math/arcs.cc math/bessel.cc math/calls.cc math/error_functions.cc math/exponentials.cc
           math/gamma.cc math/logarithms.cc math/periodic.cc math/polynomials.cc math/powers.cc
           math/real.cc math/series.cc
-  DEPS tilerun_eval tilerun_vectorizer)
+  DEPS tilerun_eval tilerun_vectorizer
+  PRECOMPILE <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>)
 target_link_libraries(tilerun_codegen PRIVATE tilerun::llvm)
