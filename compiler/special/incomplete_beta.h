@@ -12,7 +12,8 @@ N BetaDensity(N a, N b, Wide<N> x, Wide<N> y, Wide<N> lambda) {
   const Wide<N> scale = Select(a + b < 1, Widen(N{1}), Widen(a) + Widen(b));
   const Density<N> first = DensityOf(a, scale * x, -lambda);
   const Density<N> second = DensityOf(b, scale * y, lambda);
-  const Density<N> both = DensityOf(a + b, scale, Widen(N{0}));
+  // NOLINTNEXTLINE(misc-redundant-expression): in generated code, a plain 0 has no lanes.
+  const Density<N> both = DensityOf(a + b, scale, Widen(a - a));
   return first.factor * (second.factor / both.factor) *
          ExpOfWide(first.log() + second.log() - both.log());
 }
