@@ -19,6 +19,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/log.h"
+#include "base/perf_map.h"
 #include "base/status.h"
 #include "config/chips.h"
 #include "config/message_reader.h"
@@ -320,6 +321,7 @@ void ApplyToProcess(const Options& options) {
   constexpr std::array kLevels = {Level::kWarning, Level::kDebug, Level::kInfo, Level::kError,
                                   Level::kOff};
   SetLogLevel(kLevels.at(options.log_level()));
+  if (options.perf_map()) StartPerfMap();
 }
 
 }  // namespace tilerun::config

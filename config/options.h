@@ -60,7 +60,7 @@ absl::StatusOr<Options> WithCompilerOptions(
 // chip's file counts by its path alone.
 Options CompilingOptions(const Options& options);
 
-// Sets the log level.
+// Sets the log level, and starts the map for perf.
 void ApplyToProcess(const Options& options);
 
 }  // namespace tilerun::config

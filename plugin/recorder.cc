@@ -6,7 +6,11 @@
 
 namespace tilerun::plugin {
 
-Recorder::Recorder(sim::Recording::Limits limits) {
+Recorder::Recorder(sim::Recording::Limits limits, bool times_cpu) {
+  if (times_cpu) {
+    cpu_ = std::make_shared<cpu::Recording>(limits.events);
+    runtime::AddRunObserver(cpu_);
+  }
   std::vector<std::shared_ptr<Executor>> devices = OpenDevices();
   std::erase_if(devices, [](const auto& device) { return sim::Simulator::Of(*device) == nullptr; });
   if (devices.empty()) return;
@@ -21,6 +25,7 @@ Recorder::Recorder(sim::Recording::Limits limits) {
 }
 
 void Recorder::Stop() {
+  if (cpu_ != nullptr) runtime::RemoveRunObserver(*cpu_);
   for (const auto& recording : recordings_) recording->Stop();
 }
 

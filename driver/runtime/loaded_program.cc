@@ -1,6 +1,7 @@
 #include "driver/runtime/loaded_program.h"
 
 #include <algorithm>
+#include <chrono>
 #include <functional>
 #include <string_view>
 #include <utility>
@@ -162,14 +163,38 @@ absl::StatusOr<const DeviceConstants*> LoadedProgram::ConstantsOn(ExecutorCore& 
 absl::Status LoadedProgram::Execute(ExecutorCore& core, std::span<std::byte* const> allocations,
                                     const RunBindings& bindings, Mirror* mirror) const {
   if (!compiled_.program.offered_ops().empty()) OpTally::Shared().NoteRun(number_, compiled_);
-  if (Profile* const profile = bindings.profile.get()) {
+  Profile* profile = bindings.profile.get();
+  if (profile != nullptr) {
     *profile = {};
-    Walk(*root_, [profile](const Thunk& thunk) {
+    WalkThunks([profile](const Thunk& thunk) {
       profile->thunks.push_back({thunk.op_id(), thunk.Annotation(), thunk.depth()});
     });
   }
+  const auto observers = RunObservers();
+  const DeviceDescription& device = core.allocator().description();
+  if (observers.empty() || !device.is_host)
+    return ExecuteThunks(core, allocations, bindings, {mirror, profile});
+
+  Profile own;
+  if (profile == nullptr) {
+    WalkThunks([&](const Thunk&) { own.thunks.emplace_back(); });
+    profile = &own;
+  }
+  std::vector<Span> spans;
+  Span whole = {.start = std::chrono::steady_clock::now()};
+  absl::Status status = ExecuteThunks(core, allocations, bindings, {mirror, profile, &spans});
+  whole.length = std::chrono::steady_clock::now() - whole.start;
+  for (const auto& observer : observers)
+    observer->Observe({*this, device.Name(), *profile, whole, spans});
+  return status;
+}
+
+absl::Status LoadedProgram::ExecuteThunks(ExecutorCore& core,
+                                          std::span<std::byte* const> allocations,
+                                          const RunBindings& bindings,
+                                          const RunExtras& extras) const {
   const ScopedFlushSubnormals flush;
-  RunContext run(core, allocations, counter_count_, bindings, mirror);
+  RunContext run(core, allocations, counter_count_, bindings, extras);
   for (const Thunk* thunk : staged_) thunk->Initialize(run);
   absl::Status status = CatchAll([&] { return root_->Execute(run); });
   status.Update(run.JoinAll());

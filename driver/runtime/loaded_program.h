@@ -48,6 +48,9 @@ class LoadedProgram {
   // Places them on first use. They stay for as long as the program.
   absl::StatusOr<const DeviceConstants*> ConstantsOn(ExecutorCore& core) const;
 
+  // Visits the thunks in the order of a Profile.
+  void WalkThunks(absl::FunctionRef<void(const Thunk&)> visit) const { Walk(*root_, visit); }
+
   // Takes the thunks through one run, on this thread.
   absl::Status Execute(ExecutorCore& core, std::span<std::byte* const> allocations,
                        const RunBindings& bindings, Mirror* mirror) const;
@@ -55,6 +58,8 @@ class LoadedProgram {
  private:
   absl::Status ReadProgram();
   absl::Status PrepareThunks();
+  absl::Status ExecuteThunks(ExecutorCore& core, std::span<std::byte* const> allocations,
+                             const RunBindings& bindings, const RunExtras& extras) const;
   absl::StatusOr<std::unique_ptr<DeviceConstants>> Place(ExecutorCore& core) const;
   const DeviceConstants* FindConstants(const ExecutorCore& core) const;
 

@@ -18,14 +18,13 @@ RunInfo DescribeNewRun(ExecutorCore& core, const RunBindings& bindings) {
 }  // namespace
 
 RunContext::RunContext(ExecutorCore& core, std::span<std::byte* const> allocations,
-                       int counter_count, const RunBindings& bindings, Mirror* mirror)
+                       int counter_count, const RunBindings& bindings, const RunExtras& extras)
     : core_(core),
       bindings_(bindings),
       info_(DescribeNewRun(core, bindings)),
       allocations_(allocations),
       cancelled_(bindings.cancelled),
-      profile_(bindings.profile.get()),
-      mirror_(mirror),
+      extras_(extras),
       counters_(counter_count) {
   if (bindings.member != nullptr) cpu_claim_.emplace();
 }

@@ -17,6 +17,7 @@
 #include "driver/executor/memory.h"
 #include "driver/executor/run_info.h"
 #include "driver/runtime/profile.h"
+#include "driver/runtime/run_observer.h"
 
 namespace tilerun {
 class ExecutorCore;
@@ -56,12 +57,19 @@ struct RunBindings {
   std::shared_ptr<EffectfulRun> effects;  // Null unless the program has some.
 };
 
+// What a run does besides its work. Each may be null.
+struct RunExtras {
+  Mirror* mirror = nullptr;
+  Profile* profile = nullptr;
+  std::vector<Span>* spans = nullptr;  // Only with a profile.
+};
+
 // The state of one run. Thunks on side streams share it, and each touches only its own counters
 // and its own line of the profile.
 class RunContext {
  public:
   RunContext(ExecutorCore& core, std::span<std::byte* const> allocations, int counter_count,
-             const RunBindings& bindings, Mirror* mirror);
+             const RunBindings& bindings, const RunExtras& extras);
 
   const RunInfo& info() const { return info_; }
   const RunBindings& bindings() const { return bindings_; }
@@ -88,10 +96,11 @@ class RunContext {
   // Undefined until the thunks that reserved them have been initialised.
   int64_t* counters() { return counters_.data(); }
   // Null unless the run is profiled.
-  Profile* profile() const { return profile_; }
+  Profile* profile() const { return extras_.profile; }
+  std::vector<Span>* spans() const { return extras_.spans; }
   // Null if the host does all the work, on the device's memory in place.
-  Mirror* mirror() const { return mirror_; }
-  // It has neither of the two.
+  Mirror* mirror() const { return extras_.mirror; }
+  // It has none of the three.
   bool is_plain() const { return is_plain_; }
 
   // Set when this run is to stop. Nothing is notified, so a thunk that blocks must poll it.
@@ -112,9 +121,8 @@ class RunContext {
   const RunInfo info_;
   const std::span<std::byte* const> allocations_;
   const std::atomic<bool>& cancelled_;
-  Profile* const profile_;
-  Mirror* const mirror_;
-  const bool is_plain_ = profile_ == nullptr && mirror_ == nullptr;
+  const RunExtras extras_;
+  const bool is_plain_ = extras_.profile == nullptr && extras_.mirror == nullptr;
   absl::FixedArray<int64_t> counters_;
   std::optional<CpuClaim> cpu_claim_;
   std::vector<std::pair<uint32_t, Event>> tails_;  // The last thunk started on each side stream.

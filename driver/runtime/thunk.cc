@@ -54,8 +54,14 @@ absl::Status Thunk::PerformWithExtras(RunContext& run) const {
   const auto start = std::chrono::steady_clock::now();
   absl::Status status = perform();
   Profile::ThunkTime& entry = run.profile()->thunks[info_.index];
-  entry.time += std::chrono::steady_clock::now() - start;
+  const auto length = std::chrono::steady_clock::now() - start;
+  entry.time += length;
   ++entry.calls;
+  std::vector<Span>* const spans = run.spans();
+  if (spans != nullptr && stream_id() == 0 && !IsStraightLine() &&
+      spans->size() < kMaxSpansOfARun) {
+    spans->push_back({info_.index, start, length});
+  }
   return status;
 }
 

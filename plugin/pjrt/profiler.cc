@@ -82,13 +82,14 @@ PJRT_Error* GetCode(CodeArgs* args) {
 absl::Status Start(ProfilerArgs& args) {
   TILERUN_ASSIGN_OR_RETURN(const config::Options options, plugin::CurrentOptions());
   args.profiler->recorder.emplace(
-      sim::Recording::Limits{.events = options.report().max_events(), .profile_every_run = true});
+      sim::Recording::Limits{.events = options.report().max_events(), .profile_every_run = true},
+      /*times_cpu=*/true);
   return absl::OkStatus();
 }
 
 void Stop(ProfilerArgs& args) {
   std::optional<plugin::Recorder>& recorder = args.profiler->recorder;
-  if (recorder) args.profiler->xspace = ToXSpace(recorder->Read());
+  if (recorder) args.profiler->xspace = ToXSpace(*recorder);
   recorder.reset();
 }
 

@@ -1,10 +1,9 @@
-// Rows for tilesim's devices in the traces of jax.profiler.
+// Rows for our devices in the traces of jax.profiler.
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "targets/sim/device/recording.h"
+#include "plugin/recorder.h"
 #include "xla/pjrt/c/pjrt_c_api.h"
 
 namespace tilerun::pjrt {
@@ -12,8 +11,9 @@ namespace tilerun::pjrt {
 // Returns a table that lasts as long as the process, and links to `next`. Call it once.
 PJRT_Extension_Base* ProfilerExtension(PJRT_Extension_Base* next);
 
-// A serialized XSpace. An event lasts for its modelled time. It starts when the host asked for it
-// or when the one before it ends, whichever is later, so that it lines up with the host's rows.
-std::string ToXSpace(const std::vector<sim::DeviceRecord>& devices);
+// A serialized XSpace. An event of tilesim lasts for its modelled time. It starts when the host
+// asked for it or when the one before it ends, whichever is later, so that it lines up with the
+// host's rows.
+std::string ToXSpace(const plugin::Recorder& recorder);
 
 }  // namespace tilerun::pjrt

@@ -5,6 +5,7 @@
 #include "base/export.h"
 #include "base/status.h"
 #include "plugin/process.h"
+#include "plugin/python/cpu_json.h"
 #include "plugin/python/report.h"
 #include "plugin/recorder.h"
 #include "targets/sim/device/trace_compile.h"
@@ -24,9 +25,9 @@ TILERUN_API int tilerun_report_options(const char** directory, int64_t* max_byte
   });
 }
 
-TILERUN_API int tilerun_recorder_start(int64_t max_events, Recorder** recorder) {
+TILERUN_API int tilerun_recorder_start(int64_t max_events, bool times_cpu, Recorder** recorder) {
   return Report([&] {
-    *recorder = new Recorder({.events = max_events});
+    *recorder = new Recorder({.events = max_events}, times_cpu);
     return absl::OkStatus();
   });
 }
@@ -38,6 +39,14 @@ TILERUN_API int tilerun_recorder_stop(Recorder* recorder) {
 TILERUN_API int tilerun_recorder_read(const Recorder* recorder, const char** json) {
   return Report([&] {
     *json = LendText(sim::ToJson(recorder->Read()));
+    return absl::OkStatus();
+  });
+}
+
+// Of a recorder that times tilecpu.
+TILERUN_API int tilerun_recorder_read_cpu(const Recorder* recorder, const char** json) {
+  return Report([&] {
+    *json = LendText(ToJson(recorder->cpu()->Read(), cpu::MeasurePeaks()));
     return absl::OkStatus();
   });
 }

@@ -13,6 +13,7 @@ add_subdirectory(vectorizer)
 add_subdirectory(passes)
 add_subdirectory(codegen)
 add_subdirectory(library)
+add_subdirectory(profiler)
 
 tilerun_library(cpu
   SOURCES loader.cc pipeline.cc step_chooser.cc target.cc write_program.cc

@@ -34,7 +34,8 @@ class KernelThunk final : public Thunk {
 
   absl::Status Prepare(PrepareContext&) override {
     if (step_count_ < 0) return absl::InvalidArgumentError("its step count is negative");
-    TILERUN_ASSIGN_OR_RETURN(void* const address, code_.Lookup(symbol_));
+    TILERUN_ASSIGN_OR_RETURN(void* const address,
+                             code_.Lookup(symbol_, [this] { return Annotation(); }));
     function_ = reinterpret_cast<codegen::KernelFunction>(address);
     return absl::OkStatus();
   }
@@ -88,7 +89,8 @@ class CompiledLoopThunk final : public CountingThunk {
   }
 
   absl::Status Prepare(PrepareContext& context) override {
-    TILERUN_ASSIGN_OR_RETURN(void* const address, code_.Lookup(symbol_));
+    TILERUN_ASSIGN_OR_RETURN(void* const address,
+                             code_.Lookup(symbol_, [this] { return Annotation(); }));
     function_ = reinterpret_cast<codegen::LoopFunction>(address);
     ReserveCounters(context, counters_);
     return absl::OkStatus();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "compiler/compiler.h"
 #include "compiler/ir/builtins.h"
 #include "compiler/ir/constants.h"
@@ -189,7 +190,24 @@ class ProgramWriter {
       counter.set_op_id(op->id);
       counter.set_branch(branch);
     }
+    WriteInlineKernels(step, step.op->id, {loop.callees.begin(), loop.callees.end()});
     out.set_symbol(generator_.Add(std::move(loop)));
+  }
+
+  void WriteInlineKernels(const Step& control, int loop_id,
+                          const absl::flat_hash_set<const Step*>& callees) {
+    for (int region = 0; region < std::ssize(control.regions); ++region) {
+      for (const Step& step : control.regions[region]) {
+        WriteInlineKernels(step, loop_id, callees);
+        if (step.dispatch == nullptr || callees.contains(&step)) continue;
+        proto::InlineKernel& kernel = *program_.add_inline_kernels();
+        kernel.set_op_id(step.op->id);
+        kernel.set_loop_op_id(loop_id);
+        kernel.mutable_runs()->set_op_id(control.op->id);
+        kernel.mutable_runs()->set_branch(control.kind == Step::Kind::kCase ? region : 0);
+        kernel.set_cycles(vectorizer::RoutineOf(step)->cycles);
+      }
+    }
   }
 
   const ir::Module& module_;

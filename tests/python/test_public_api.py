@@ -76,7 +76,7 @@ COMMANDS = {
     "tilerun devices": "",
     "tilerun exec": "file inputs -o --output --platform --describe",
     "tilerun ops": "--platform script argument",
-    "tilerun run": "--report script",
+    "tilerun run": "--platform --report script",
     "tilerun show": "path --report",
 }
 

@@ -159,6 +159,7 @@ def _start(platform: str) -> Any:
             _load_third(platform)
         from tilerun import _exit, _extensions, _process
         from tilerun._jax_internals import backends, clients
+        from tilerun._reports import session
 
         _platforms.set_stands_in(_should_stand_in())
         if _platforms.stands_in() and (count := _requested_cpu_device_count()):
@@ -174,10 +175,9 @@ def _start(platform: str) -> Any:
         # A NumPy view from `jax.device_get` uses the client when it goes, but does not hold it.
         _process.keep_forever(client)
     if platform == "tilesim":
-        from tilerun._reports import session
         from tilerun._sim import traps
 
         traps.ask_for_call_sites(len(client.local_devices()))
-        session.on_start(client.process_index(), holder=client)
+    session.on_start(platform, client.process_index(), holder=client)
     _exit.finish_runs_at_exit(platform)  # Last, so that a report has the runs that this waits for.
     return client

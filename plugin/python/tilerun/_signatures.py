@@ -57,9 +57,10 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "tilerun_last_error": (c_size_t, POINTER),
     # reports_api.cc
     "tilerun_report_options": (STATUS, POINTER, POINTER, POINTER),
-    "tilerun_recorder_start": (STATUS, c_int64, POINTER),
+    "tilerun_recorder_start": (STATUS, c_int64, c_bool, POINTER),
     "tilerun_recorder_stop": (STATUS, POINTER),
     "tilerun_recorder_read": (STATUS, POINTER, POINTER),
+    "tilerun_recorder_read_cpu": (STATUS, POINTER, POINTER),
     "tilerun_recorder_destroy": (STATUS, POINTER),
     "tilerun_set_refusal_listener": (STATUS, POINTER),
     # runs_api.cc

@@ -22,8 +22,7 @@ class _Plugin(DevicePlugin):  # type: ignore[misc]
 
         _lapack.locate()
         _library.call("tilerun_keep_open", self.platform.encode())
-        if self.platform == "tilesim":
-            session.on_start(process_index=0, holder=_library.load())
+        session.on_start(self.platform, process_index=0, holder=_library.load())
         return {"platform": self.platform}
 
     def configure_single_process(self) -> None:

@@ -14,8 +14,7 @@ __all__ = ["Infeed"]
 
 @ctypes.CFUNCTYPE(None, ctypes.c_char_p)  # type: ignore[untyped-decorator]
 def _on_start(platform: bytes) -> None:
-    if platform == b"tilesim":
-        session.on_start(process_index=0, holder=_library.load())
+    session.on_start(platform.decode(), process_index=0, holder=_library.load())
 
 
 def _register() -> None:

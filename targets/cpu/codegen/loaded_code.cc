@@ -2,14 +2,17 @@
 
 #include <llvm/ExecutionEngine/Orc/ExecutionUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/Object/SymbolSize.h>
 
 #if __has_include(<llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>)
 #include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
 #endif
 
 #include <atomic>
+#include <map>
 
 #include "base/log.h"
+#include "base/perf_map.h"
 #include "base/status.h"
 #include "compiler/eval/gamma.h"
 #include "targets/cpu/codegen/backend.h"
@@ -46,6 +49,17 @@ absl::StatusOr<orc::LLJIT*> NewLinker() {
   return jit->release();
 }
 
+absl::Status ReadSizes(std::string_view object, std::map<std::string, uint64_t>& sizes) {
+  auto file = llvm::object::ObjectFile::createObjectFile(llvm::MemoryBufferRef(object, ""));
+  if (!file) return ToStatus(file.takeError());
+  for (const auto& [symbol, size] : llvm::object::computeSymbolSizes(**file)) {
+    auto name = symbol.getName();
+    if (!name) return ToStatus(name.takeError());
+    sizes[name->str()] = size;
+  }
+  return absl::OkStatus();
+}
+
 // Never destroyed: generated code may still be running when the process exits.
 const absl::StatusOr<orc::LLJIT*>& Linker() {
   static const auto* const linker = new absl::StatusOr<orc::LLJIT*>(NewLinker());
@@ -57,6 +71,7 @@ const absl::StatusOr<orc::LLJIT*>& Linker() {
 struct LoadedCode::Library {
   orc::LLJIT& linker;
   orc::JITDylib& symbols;
+  std::map<std::string, uint64_t> sizes;  // By symbol. Only for perf.
 };
 
 LoadedCode::LoadedCode() = default;
@@ -78,16 +93,21 @@ absl::StatusOr<std::unique_ptr<LoadedCode>> LoadedCode::Load(
   if (!symbols) return ToStatus(symbols.takeError());
   code->library_ = std::make_unique<Library>(Library{*linker, *symbols});
   for (const std::string_view object : objects) {
+    if (HasPerfMap()) TILERUN_RETURN_IF_ERROR(ReadSizes(object, code->library_->sizes));
     TILERUN_RETURN_IF_ERROR(
         ToStatus(linker->addObjectFile(*symbols, llvm::MemoryBuffer::getMemBufferCopy(object))));
   }
   return code;
 }
 
-absl::StatusOr<void*> LoadedCode::Lookup(const std::string& symbol) const {
+absl::StatusOr<void*> LoadedCode::Lookup(const std::string& symbol,
+                                         absl::FunctionRef<std::string()> describe) const {
   if (library_ == nullptr) return absl::NotFoundError("no generated code defines " + symbol);
   auto address = library_->linker.lookup(library_->symbols, symbol);
   if (!address) return ToStatus(address.takeError());
+  if (const auto size = library_->sizes.find(symbol); size != library_->sizes.end()) {
+    AddToPerfMap(address->toPtr<void*>(), size->second, describe());
+  }
   return address->toPtr<void*>();
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 
 namespace tilerun::codegen {
@@ -17,8 +18,9 @@ class LoadedCode {
       std::span<const std::string_view> objects);
   ~LoadedCode();
 
-  // The address of a function of abi.h.
-  absl::StatusOr<void*> Lookup(const std::string& symbol) const;
+  // The address of a function of abi.h. `describe` gives its name for perf, if that is wanted.
+  absl::StatusOr<void*> Lookup(const std::string& symbol,
+                               absl::FunctionRef<std::string()> describe) const;
 
  private:
   struct Library;

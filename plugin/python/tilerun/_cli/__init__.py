@@ -48,7 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=metadata.version("tilerun"))
     commands = parser.add_subparsers(dest="command", required=True, parser_class=strict)
     commands.add_parser("devices", help="list the devices that TILERUN_OPTIONS gives")
-    commands.add_parser("run", help="run a script on tilesim, and say what it cost")
+    commands.add_parser("run", help="run a script on tilesim or tilecpu, and say what it cost")
     commands.add_parser("ops", help="run a script on a third platform, and list the host's ops")
     _add_show(commands)
     _add_cache(commands)

@@ -8,6 +8,8 @@ from tilerun._cli import script
 from tilerun._reports import session
 
 _DEFAULT_DIRECTORY = "tilerun-report"
+# The first is the default.
+_LISTED = {"tilesim": "tilesim,tilecpu,cpu", "tilecpu": "tilecpu"}
 
 
 def main(words: list[str]) -> int:
@@ -24,18 +26,24 @@ def main(words: list[str]) -> int:
             directory.mkdir(parents=True, exist_ok=True)  # Better to fail before a long run.
         except OSError as error:
             parser.error(f"cannot make the folder {arguments.report}: {error.strerror}")
-    os.environ["JAX_PLATFORMS"] = "tilesim,tilecpu,cpu"  # The first is the default.
-    os.environ["PJRT_DEVICE"] = "TILESIM"  # For torch_xla.
-    session.begin(Path(arguments.script).name, directory, fallback)
+    os.environ["JAX_PLATFORMS"] = _LISTED[arguments.platform]
+    os.environ["PJRT_DEVICE"] = arguments.platform.upper()  # For torch_xla.
+    session.begin(Path(arguments.script).name, arguments.platform, directory, fallback)
     return script.run_as_main(source, [arguments.script, *script_arguments], session.note_error)
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tilerun run",
-        usage="%(prog)s [-h] [--report [FOLDER]] script [argument ...]",
-        description="Runs a script on tilesim, and prints a summary to standard error.",
+        usage="%(prog)s [-h] [--platform NAME] [--report [FOLDER]] script [argument ...]",
+        description="Runs a script, and prints a summary of its costs to standard error.",
         allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--platform",
+        choices=_LISTED,
+        default="tilesim",
+        help="tilesim (the default) for modelled costs, or tilecpu for measured times",
     )
     parser.add_argument(
         "--report",
@@ -58,6 +66,8 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
         if word == "--report":
             has_folder = len(rest) > 1 and not rest[0].startswith("-") and not _is_script(rest[0])
             word += f"={rest.pop(0) if has_folder else ''}"
+        elif word == "--platform" and rest:
+            word += f"={rest.pop(0)}"
         own.append(word)
     return own + rest[:1], rest[1:]
 

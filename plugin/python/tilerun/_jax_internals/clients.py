@@ -11,6 +11,8 @@ import jax.interpreters.batching
 
 from tilerun._after_import import after_import
 
+_profiled: list[str] = []
+
 
 def make_client(platform: str, library: Path, alias: str = "") -> Any:
     """Loads the PJRT plugin for ``platform``, and opens its devices, perhaps under another name."""
@@ -19,7 +21,8 @@ def make_client(platform: str, library: Path, alias: str = "") -> Any:
 
     if not xla_client.pjrt_plugin_loaded(platform):
         api = xla_client.load_pjrt_plugin_dynamically(platform, str(library))
-        if platform == "tilesim":
+        if not _profiled:  # One profiler has the rows of all our platforms.
+            _profiled.append(platform)
             xla_bridge._profiler.register_plugin_profiler(api)
     coordinator = distributed.global_state.coordinator_address or ""
     options = {"platform": platform, "alias": alias, "coordinator": coordinator}

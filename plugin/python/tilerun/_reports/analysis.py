@@ -79,7 +79,7 @@ class Program:
         self.refused = bool(self.plan["refusal"])
         self.error = next((use.record["error"] for use in uses if use.record["error"]), "")
         self._sources: Json = facts["sources"]
-        self._short_paths = short_paths
+        self.short_paths = short_paths
 
     def total(self, field: str) -> int:
         return sum(use.record["sums"][field] for use in self.uses)
@@ -119,7 +119,7 @@ class Program:
 
     def line(self, item: Json) -> str:
         source = self.source(item)
-        return f"{self._short_paths[source['file']]}:{source['line']}" if source["file"] else ""
+        return f"{self.short_paths[source['file']]}:{source['line']}" if source["file"] else ""
 
     def step_costs(self) -> Iterator[tuple[Json, Cost]]:
         """Of the steps that took time."""
@@ -143,7 +143,7 @@ class Analysis:
             for key, record in device["programs"].items():
                 uses[key].append(Use(device, record))
         facts = report["programs"]
-        paths = _short_paths({s["file"] for key in uses for s in facts[key]["sources"].values()})
+        paths = short_paths({s["file"] for key in uses for s in facts[key]["sources"].values()})
         self.by_id = {key: Program(facts[key], uses[key], paths) for key in uses}
         self.programs = sorted(self.by_id.values(), key=lambda p: (-p.seconds("cycles"), p.name))
         self.refused = [program for program in self.programs if program.refused]
@@ -252,7 +252,7 @@ def describe_tensor(tensor: Json) -> str:
     return f"{tensor['shape']}, {'a constant' if kind == 'constant' else f'made by {step}'}"
 
 
-def _short_paths(files: set[str]) -> dict[str, str]:
+def short_paths(files: set[str]) -> dict[str, str]:
     """The shortest ends that tell files apart. A library's file keeps the name of its package."""
 
     def end(file: str, depth: int) -> str:

@@ -54,6 +54,9 @@ def read(path: Path) -> Json:
 def _ever_smaller(report: Json) -> Iterator[Json]:
     """Sheds the oldest events and then the cheapest programs. The totals stay as they are."""
     yield report
+    while "cpu" in report and report["cpu"]["events"]:
+        report = report | {"cpu": _with_half_its_events(report["cpu"])}
+        yield report
     while any(device["events"] for device in report["devices"]):
         report = report | {"devices": list(map(_with_half_its_events, report["devices"]))}
         yield report

@@ -1,11 +1,12 @@
 """A report as one HTML page, which has no script and fetches nothing."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from tilerun._reports import analysis, charts, summary
+from tilerun._reports import analysis, charts, cpu_page, summary
 from tilerun._reports.analysis import Analysis, Cost, Program
+from tilerun._reports.cards import ROWS, card, figure_row, long_table
 from tilerun._reports.charts import Span
 from tilerun._reports.markup import Content, Html, table, tag
 from tilerun._reports.recorder import Json
@@ -16,16 +17,14 @@ _HEAD = Html(
     '<meta http-equiv="Content-Security-Policy"'
     " content=\"default-src 'none'; style-src 'unsafe-inline'\">"
 )
-_ROWS = 8  # That a table shows at first.
-_MORE_ROWS = 200
 _DETAILED_PROGRAMS = 20
 
 
 def render(report: Json) -> str:
-    facts = Analysis(report)
+    sections = cpu_page.sections(report) if "cpu" in report else _sections(Analysis(report))
     style = Html(Path(__file__).with_name("page.css").read_text())
     head = tag("head", _HEAD, tag("title", f"{report['title']} - Tilerun"), tag("style", style))
-    body = tag("body", tag("main", _sections(facts)))
+    body = tag("body", tag("main", sections))
     return f"<!doctype html>{tag('html', head, body, lang='en')}\n"
 
 
@@ -44,31 +43,17 @@ def _sections(facts: Analysis) -> Iterator[Content]:
         yield _refusal(program, is_open=index == 0)
     if facts.total("cycles"):
         yield _figures(facts)
-        yield _card("Modelled time", charts.phase_bar(facts.phases()), _timeline(facts))
+        yield card("Modelled time", charts.phase_bar(facts.phases()), _timeline(facts))
         whole = facts.seconds("run_cycles")
         yield tag(
             "div.pair.uneven",
-            _card("Cycles by source line", _costs("Line", facts.by_line(), whole)),
-            _card("Cycles by op", _costs("Op", facts.by_op(), whole)),
+            card("Cycles by source line", _costs("Line", facts.by_line(), whole)),
+            card("Cycles by op", _costs("Op", facts.by_op(), whole)),
         )
     if facts.fullest is not None:
-        yield _card("Programs", _programs(facts))
+        yield card("Programs", _programs(facts))
     if facts.total("cycles"):
-        yield tag("div.pair", _card("Transfers", _transfers(facts)), _card("Swaps", _swaps(facts)))
-
-
-def _card(heading: str, *content: Content) -> Html:
-    return tag("section", tag("h2", heading), content)
-
-
-def _long_table(columns: dict[str, str], rows: Sequence[Sequence[Content]]) -> Content:
-    if not rows:
-        return tag("p.quiet", "None.")
-    rest = rows[_ROWS : _ROWS + _MORE_ROWS]
-    left_out = len(rows) - _ROWS - len(rest)
-    label = f"{len(rest):,} more" + (f" ({left_out:,} others are left out)" if left_out > 0 else "")
-    more = tag("details.more", tag("summary", label), table(columns, rest)) if rest else None
-    return table(columns, rows[:_ROWS]), more
+        yield tag("div.pair", card("Transfers", _transfers(facts)), card("Swaps", _swaps(facts)))
 
 
 def _figures(facts: Analysis) -> Html:
@@ -91,10 +76,7 @@ def _figures(facts: Analysis) -> Html:
         ("Swaps", f"{facts.total('swaps'):,}", f"{swapping} of the time"),
         ("Host link", size(sent + fetched), f"{size(sent)} in, {size(fetched)} out"),
     ]
-    return tag(
-        "div.figures",
-        (tag("div", tag("span", a), tag("b", b), tag("span", c)) for a, b, c in figures),
-    )
+    return figure_row(figures)
 
 
 def _timeline(facts: Analysis) -> Iterator[Content]:
@@ -133,7 +115,7 @@ def _costs(heading: str, costs: list[Cost], whole: float) -> Content:
         )
         for cost in costs
     ]
-    return _long_table({heading: "fill", "Cycles": "number", "Of run time": "bar"}, rows)
+    return long_table({heading: "fill", "Cycles": "number", "Of run time": "bar"}, rows)
 
 
 def _refusal(program: Program, *, is_open: bool) -> Html:
@@ -159,8 +141,8 @@ def _programs(facts: Analysis) -> Iterator[Content]:
         for i, p in enumerate(ordered[:_DETAILED_PROGRAMS])
     ]
     rows += (tag("div.row", _program_row(program)) for program in ordered[_DETAILED_PROGRAMS:])
-    yield rows[:_ROWS]
-    if rest := rows[_ROWS:]:
+    yield rows[:ROWS]
+    if rest := rows[ROWS:]:
         yield tag("details.more", tag("summary", f"{len(rest):,} more"), rest)
 
 
@@ -185,7 +167,7 @@ def _details(program: Program) -> Content:
     error = tag("pre", program.error) if program.error else None
     if not program.plan["steps"]:
         return error or tag("p.quiet", "It has no steps on the chip.")
-    costs = sorted(program.step_costs(), key=lambda pair: -pair[1].cycles)[: 3 * _ROWS]
+    costs = sorted(program.step_costs(), key=lambda pair: -pair[1].cycles)[: 3 * ROWS]
     rows = [
         (
             tag(
@@ -199,7 +181,7 @@ def _details(program: Program) -> Content:
         )
         for step, cost in costs
     ]
-    steps = _long_table({"Costliest steps": "fill", "Runs": "number", "Cycles": "number"}, rows)
+    steps = long_table({"Costliest steps": "fill", "Runs": "number", "Cycles": "number"}, rows)
     tables = tag("div.pair", tag("div", _tensors(program)), tag("div", steps))
     return tag("div.inside", error, _memory(program), tables)
 
@@ -248,7 +230,7 @@ def _tensors(program: Program) -> Content:
         for tensor in program.memory["largest"]
     ]
     columns = {"Largest tensors at the peak": "fill", "On the tile": "number", "In all": "number"}
-    return _long_table(columns, rows)
+    return long_table(columns, rows)
 
 
 def _transfers(facts: Analysis) -> Content:
@@ -273,4 +255,4 @@ def _swaps(facts: Analysis) -> Content:
         (_name(p), f"{p.total('swaps'):,}", duration(p.seconds("swap_cycles")))
         for p in sorted(swapped, key=lambda program: -program.seconds("swap_cycles"))
     ]
-    return _long_table({"To the program": "fill", "Times": "number", "Time": "number"}, rows)
+    return long_table({"To the program": "fill", "Times": "number", "Time": "number"}, rows)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tilerun._reports import analysis
 from tilerun._reports.analysis import Analysis, Program
+from tilerun._reports.cpu_time import CpuTime
 from tilerun._reports.recorder import Json
 
 _PROGRAMS, _OPS, _TRANSFERS = 1, 2, 3
@@ -18,7 +19,27 @@ def render(report: Json) -> str:
     for process, device in enumerate(facts.devices, 1):
         events += ({"pid": process} | event for event in _device_events(device, facts))
     events += ({"pid": len(facts.devices) + 1} | event for event in _compiles(facts))
+    if "cpu" in report:
+        events += _cpu_events(CpuTime(report))
     return json.dumps({"displayTimeUnit": "ns", "traceEvents": events}, separators=(",", ":"))
+
+
+def _cpu_events(time: CpuTime) -> Iterator[Json]:
+    for process, device in enumerate(time.record["devices"], 1):
+        yield {"ph": "M", "pid": process, "name": "process_name", "args": {"name": device}}
+        for row in (_PROGRAMS, _OPS):
+            named = {"name": "thread_name", "tid": row, "args": {"name": _ROWS[row]}}
+            yield {"ph": "M", "pid": process} | named
+    origin = min((start for *_, start, _ in time.record["events"]), default=0)
+    for device, position, index, start, length in time.record["events"]:
+        span = {"ph": "X", "pid": device + 1, "ts": (start - origin) / 1e3, "dur": length / 1e3}
+        program = time.record["programs"][position]
+        if index < 0:
+            yield span | {"tid": _PROGRAMS, "name": program["name"]}
+            continue
+        kernel = program["kernels"][index]
+        arguments = {"result": kernel["shape"], "source": time.line_of(kernel["lines"][0])}
+        yield span | {"tid": _OPS, "name": kernel["name"], "args": arguments}
 
 
 def _device_events(device: Json, facts: Analysis) -> Iterator[Json]:

@@ -33,20 +33,21 @@ def options() -> Options:
 
 
 class Recorder:
-    """Records the tilesim devices that are open now."""
+    """Records the tilesim devices that are open now, and with ``times_cpu`` tilecpu's runs."""
 
-    def __init__(self, max_events: int) -> None:
+    def __init__(self, max_events: int, *, times_cpu: bool = False) -> None:
+        self.times_cpu = times_cpu
         self._native = ctypes.c_void_p()
-        _library.call("tilerun_recorder_start", max_events, ctypes.byref(self._native))
+        _library.call("tilerun_recorder_start", max_events, times_cpu, ctypes.byref(self._native))
         destroy = weakref.finalize(self, _library.call, "tilerun_recorder_destroy", self._native)
         destroy.atexit = False  # Reports are written later than that.
 
     def stop(self) -> None:
         _library.call("tilerun_recorder_stop", self._native)
 
-    def read(self) -> Json:
+    def read(self, function: str = "tilerun_recorder_read") -> Json:
         text = ctypes.c_char_p()
-        _library.call("tilerun_recorder_read", self._native, ctypes.byref(text))
+        _library.call(function, self._native, ctypes.byref(text))
         return dict(json.loads((text.value or b"").decode(errors="replace")))
 
 
@@ -58,9 +59,13 @@ def make_report(title: str, recorders: list[Recorder], *, complete: bool, error:
         recorded = recorder.read()
         report["devices"] += recorded["devices"]
         report["programs"] |= recorded["programs"]
-    for program in report["programs"].values():
-        for source in program["sources"].values():
-            source["text"] = _source_text(source["file"], source["line"])
+        if recorder.times_cpu:
+            report["cpu"] = recorder.read("tilerun_recorder_read_cpu")
+    sources = [s for program in report["programs"].values() for s in program["sources"].values()]
+    for program in report.get("cpu", {}).get("programs", ()):
+        sources += (line for kernel in program["kernels"] for line in kernel["lines"])
+    for source in sources:
+        source["text"] = _source_text(source["file"], source["line"])
     return report
 
 

@@ -20,10 +20,10 @@ _logger = logging.getLogger("tilerun")
 _session: "_Session | None" = None
 
 
-def begin(title: str, directory: Path | None, fallback: Path | None) -> None:
+def begin(title: str, platform: str, directory: Path | None, fallback: Path | None) -> None:
     """Prints a summary at exit. Files go to `directory`, else the option's, else `fallback`."""
     global _session
-    _session = _Session(title, directory, fallback, prints=True)
+    _session = _Session(title, platform, directory, fallback, prints=True)
 
 
 def note_error(error: BaseException) -> None:
@@ -31,15 +31,17 @@ def note_error(error: BaseException) -> None:
         _session.error = recorder.describe_error(error)
 
 
-def on_start(process_index: int, holder: object) -> None:
-    """Called when a framework has opened tilesim's devices, and before it gives them work.
+def on_start(platform: str, process_index: int, holder: object) -> None:
+    """Called when a framework has opened a platform's devices, and before it gives them work.
 
     They stay open while `holder` lives.
     """
     global _session
+    if platform != ("tilesim" if _session is None else _session.platform):
+        return
     options = recorder.options()
     if _session is None and options.directory:
-        _session = _Session(Path(sys.argv[0]).name or "Python", None, None, prints=False)
+        _session = _Session(Path(sys.argv[0]).name or "Python", platform, None, None, prints=False)
     if _session is not None:
         _session.record(options, process_index, holder)
 
@@ -53,9 +55,16 @@ def _tell(text: str) -> None:
 
 class _Session:
     def __init__(
-        self, title: str, directory: Path | None, fallback: Path | None, *, prints: bool
+        self,
+        title: str,
+        platform: str,
+        directory: Path | None,
+        fallback: Path | None,
+        *,
+        prints: bool,
     ) -> None:
         self.error = ""
+        self.platform = platform
         self._title = title
         self._chosen = directory
         self._directory = directory or fallback
@@ -75,10 +84,13 @@ class _Session:
             self._directory = self._chosen = Path(options.directory).absolute()
         self._subfolder = f"process-{process_index}" if process_index else ""
         self._max_bytes = options.max_bytes
-        if not self._holders:  # Or else these are the devices that are being recorded.
+        max_events = options.max_events if self._directory else 0
+        if self.platform == "tilecpu":
+            self._recorders = self._recorders or [recorder.Recorder(max_events, times_cpu=True)]
+        elif not self._holders:  # Or else these are the devices that are being recorded.
             for earlier in self._recorders:
                 earlier.stop()
-            self._recorders.append(recorder.Recorder(options.max_events if self._directory else 0))
+            self._recorders.append(recorder.Recorder(max_events))
         self._holders.add(holder)
         if self._directory is not None:
             _library.call("tilerun_set_refusal_listener", self._listener)
@@ -98,7 +110,7 @@ class _Session:
     def _finish(self) -> None:
         if os.getpid() != self._process:
             return
-        from tilerun._reports import analysis, summary
+        from tilerun._reports import analysis, cpu_time, summary
 
         if self._recorders:
             _library.call("tilerun_set_refusal_listener", None)
@@ -106,6 +118,9 @@ class _Session:
             report = recorder.make_report(
                 self._title, self._recorders, complete=self._complete, error=self.error
             )
+            if self.platform == "tilecpu" and not self._recorders:
+                _tell(f"\n{cpu_time.NOTHING_RAN}")
+                return
             if self._prints:
                 _tell(f"\n{summary.summarize(report)}")
             elif not analysis.Analysis(report).devices:

@@ -1,8 +1,8 @@
 """A report in a few lines of text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from tilerun._reports import analysis
+from tilerun._reports import analysis, cpu_time
 from tilerun._reports.analysis import Analysis, Cost, Program
 from tilerun._reports.recorder import Json
 from tilerun._reports.text import clipped, counted, duration, printable, share, size
@@ -14,6 +14,8 @@ _REFUSALS = 3
 
 
 def summarize(report: Json) -> str:
+    if "cpu" in report:
+        return _summarize_cpu(report)
     facts = Analysis(report)
     if not facts.devices:
         return (
@@ -21,15 +23,43 @@ def summarize(report: Json) -> str:
             if facts.out_of_memory
             else NOTHING_RAN
         )
-    lines = [f"{report['title']} on {describe_devices(facts)}"]
-    for label, rows in (
+    return _labelled(
+        f"{report['title']} on {describe_devices(facts)}",
         ("Memory", _memory(facts)),
         ("Time", _time(facts)),
         ("Programs", _programs(facts)),
         ("Transfers", _transfers(facts)),
         ("Lines", costliest(facts.by_line(), facts.seconds("run_cycles"))),
         ("Note", facts.caveats()),
-    ):
+    )
+
+
+def _summarize_cpu(report: Json) -> str:
+    time = cpu_time.CpuTime(report)
+    if not time.runs:
+        return cpu_time.NOTHING_RAN
+
+    def rows(costs: list[cpu_time.Cost]) -> Iterator[str]:
+        width = max((len(clipped(cost.name, 56)) for cost in costs[:_ROWS]), default=0)
+        for cost in costs[:_ROWS]:
+            part, length = share(cost.seconds, time.seconds), cpu_time.time_of(cost)
+            name, text = clipped(cost.name, 56), clipped(cost.text, max(60 - width, 24))
+            yield f"{part:>5} {length:>8} {cost.of_peak:>8}  {name:{width}}  {text}"
+
+    return _labelled(
+        f"{report['title']} on tilecpu",
+        ("Time", [time.describe_runs()]),
+        ("Peak", [time.describe_peaks(), f"{'share':>5} {'time':>8} {'of peak':>8}"]),
+        ("Programs", rows(time.programs)),
+        ("Lines", rows(time.lines)),
+        ("Kernels", rows(time.kernels)),
+        ("Note", time.caveats()),
+    )
+
+
+def _labelled(title: str, *sections: tuple[str, Iterable[str]]) -> str:
+    lines = [title]
+    for label, rows in sections:
         lines += (f"  {'' if index else label:11}{row}" for index, row in enumerate(rows))
     return "\n".join(printable(line).rstrip() for line in lines)
 
