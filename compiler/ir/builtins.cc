@@ -46,7 +46,8 @@ bool IsMatrixRoutine(const Op& op) {
 Attributes CallAttributes(Builtin builtin, std::string backend_config) {
   const Family family = FamilyOf(builtin);
   const bool is_pure = builtin == Builtin::kFeedHandle || family == Family::kMatrixRoutine ||
-                       family == Family::kPlaceholder || family == Family::kDevice;
+                       family == Family::kPlaceholder || family == Family::kDevice ||
+                       family == Family::kProduct;
   return {{Attr::kCallTargetName, std::string(Name(builtin))},
           {Attr::kBackendConfig, std::move(backend_config)},
           {Attr::kHasSideEffect, int64_t{!is_pure}}};

@@ -18,7 +18,8 @@ enum class Family : uint8_t {
   // A function of the host supplies its work on shards, before the compile. Its backend_config is
   // that function's id.
   kPlaceholder,
-  kDevice,  // Launches the Program::device_kernels entry whose position is its backend_config.
+  kProduct,  // Of matrices, the first of which is its first operand. See targets/cpu/products.
+  kDevice,   // Launches the Program::device_kernels entry whose position is its backend_config.
 };
 
 #define TILERUN_BUILTINS(X)                                                          \
@@ -50,6 +51,9 @@ enum class Family : uint8_t {
   X(kRandomKey, "NextRandomKey", kRunState)                                          \
   X(kRoundingKey, "tilerun.rounding_key", kRunState)                                 \
   X(kTrap, "tilerun.trap", kRunState)                                                \
+  X(kRaggedDot, "tilerun.ragged_dot", kProduct)                                      \
+  X(kRaggedOuter, "tilerun.ragged_outer", kProduct)                                  \
+  X(kWeightsProduct, "tilerun.weights_product", kProduct)                            \
   X(kDeviceCall, "tilerun.device", kDevice)                                          \
   X(kCustomPartitioning, "tilerun.custom_partitioning", kPlaceholder)
 

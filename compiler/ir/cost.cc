@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dot.h"
 
@@ -34,6 +35,12 @@ double BytesTouched(const Op& op, const Value* value) {
       return value == op.operands[0] ? 0 : Bytes(value == op.result() ? op.operands[1] : value);
     case Opcode::kScatter:
       return std::min(Bytes(value), Elements(op.operands.back()) * ByteWidth(value->shape.type));
+    case Opcode::kCustomCall: {
+      const bool is_stack = BuiltinOf(op) == Builtin::kWeightsProduct && op.operands.size() > 1 &&
+                            value == op.operands[1] && value->shape.rank() == 3;
+      return Bytes(value) /
+             (is_stack ? std::max(static_cast<double>(value->shape.dims[0]), 1.0) : 1);
+    }
     default:
       return Bytes(value);
   }
@@ -77,6 +84,11 @@ double Applications(const Op& op) {
       const int64_t features = op.shape().dims[op.Int(Attr::kOutputFeatureDimension)];
       return 2 * Elements(op.result()) * Elements(op.operands[1]) /
              std::max(static_cast<double>(features), 1.0);
+    }
+    case Opcode::kCustomCall: {
+      const bool is_product =
+          FamilyOf(op) == Family::kProduct && !op.results.empty() && op.shape().rank() > 0;
+      return is_product ? 2 * input * static_cast<double>(op.shape().dims.back()) : 0;
     }
     case Opcode::kAllReduce:
     case Opcode::kReduceScatter: {

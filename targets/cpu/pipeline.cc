@@ -20,6 +20,7 @@ void Recompute(Block& main, const config::Options& options) {
 std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMachine& machine) {
   const config::Engine engine = options.engine();
   const auto folding = [=](const Block&) { return engine == config::AUTO; };
+  const auto optimizing = [=](const Block&) { return engine != config::EVALUATOR; };
   const auto generating = [=](const Block& main) {
     return engine == config::JIT || (engine == config::AUTO && !IsTiny(main));
   };
@@ -56,6 +57,7 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"narrow-barriers", NarrowBarriers},
       {"reorder", with(memory::Reorder, options), saving_memory},
       {"recompute", with(Recompute, options), saving_memory},
+      {"stream-weights", with(StreamWeights, machine), optimizing},
       {"expand-long-dots", ExpandLongDots, generating},
       {"split-reductions", SplitReductions, generating},
       {"split-concatenations", SplitConcatenations, generating},

@@ -80,6 +80,19 @@ TEST(FoldTransposes, ALibraryProductWritesItsResultTransposed) {
   EXPECT_EQ(First(after, kDotGeneral).Ints(Attr::kPermutation), (Dims{1, 0}));
 }
 
+TEST(StreamWeights, AProductReadsNarrowWeightsAsTheyAre) {
+  const auto [before, after] = ChangeBy("stream-weights", R"(
+    func.func @main(%x: tensor<4x512xf32>, %w: tensor<512x512xi8>) {
+      %wide = stablehlo.convert %w : tensor<512x512xf32>
+      %0 = stablehlo.dot_general %x, %wide {lhs_contracting_dimensions = [1],
+                                            rhs_contracting_dimensions = [0]} : tensor<4x512xf32>
+      func.return %0
+    })");
+  EXPECT_EQ(Count(before, kConvert), 1);
+  EXPECT_EQ(Count(after, kConvert), 0);
+  EXPECT_EQ(First(after, kCustomCall).operand_shape(1).type, ElementType::kS8);
+}
+
 TEST(OrderReads, AnArrayIsReadBeforeItIsUpdated) {
   const auto [before, after] = ChangeBy("order-reads", R"(
     func.func @main(%x: tensor<999xf32>, %part: tensor<9xf32>, %at: tensor<i32>) {

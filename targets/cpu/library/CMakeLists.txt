@@ -5,9 +5,13 @@ tilerun_library(kernels
           rounding_key.cc scratch.cc sort.cc top_k.cc trap.cc ../products/contraction.cc
           ../products/convolution.cc ../products/dot.cc ../products/gemm.cc
           ../products/gemm_block.cc ../products/lanewise.cc ../products/lanewise_block.cc
-          ../products/staged_array.cc
-  DEPS tilerun_cpu_machine tilerun_ffi tilerun_ir hwy::hwy hwy::hwy_contrib ${CMAKE_DL_LIBS})
+          ../products/staged_array.cc ../products/weights.cc ../products/weights_block.cc
+          ../products/weights_calls.cc
+  DEPS tilerun_cpu_machine tilerun_eval tilerun_ffi tilerun_ir hwy::hwy hwy::hwy_contrib
+       ${CMAKE_DL_LIBS})
 
 # On Arm, GCC would load all of a register tile's operands first, and so run out of registers.
 set_property(SOURCE ../products/gemm_block.cc
   PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+set_source_files_properties(../products/weights.cc PROPERTIES
+  COMPILE_OPTIONS -fopenmp-simd SKIP_PRECOMPILE_HEADERS ON)

@@ -17,12 +17,15 @@ KernelOr MakeCholesky(const ir::Op& op);
 KernelOr MakeConvolution(const ir::Op& op);
 KernelOr MakeDot(const ir::Op& op);
 KernelOr MakeFft(const ir::Op& op);
+KernelOr MakeRaggedDot(const ir::Op& op);
+KernelOr MakeRaggedOuter(const ir::Op& op);
 KernelOr MakeRandomKey(const ir::Op& op);
 KernelOr MakeRoundingKey(const ir::Op& op);
 KernelOr MakeSort(const ir::Op& op);
 KernelOr MakeTopK(const ir::Op& op);
 KernelOr MakeTrap(const ir::Op& op);
 KernelOr MakeTriangularSolve(const ir::Op& op);
+KernelOr MakeWeightsProduct(const ir::Op& op);
 
 // UNIMPLEMENTED unless the operands and results all have one type among f32, f64, c64 and c128.
 absl::Status RequireOneBlasType(const ir::Op& op);

@@ -37,6 +37,10 @@ void FuseMultiplyAdds(ir::Block& main);
 // The passes above must have run.
 void NarrowBarriers(ir::Block& main);
 
+// Has the library read a large matrix as it is stored, if a product would otherwise widen, scale or
+// slice it whole, or pack it for a few rows.
+void StreamWeights(ir::Block& main, const CpuMachine& machine);
+
 // Makes a generated dot with a long sum a multiply and a reduce, which SplitReductions can split.
 void ExpandLongDots(ir::Block& main);
 

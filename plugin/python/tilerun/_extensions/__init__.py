@@ -18,6 +18,7 @@ _FOR_EACH_PLATFORM = {
     "linalg": "matrix decompositions",
     "math_functions": "its own special functions",
     "pallas": "its message on compiled Pallas kernels",
+    "ragged_dot": "its quick ragged_dot",
 }
 _FOR_ALL_PLATFORMS = {
     "callbacks": "host callbacks",
