@@ -1,5 +1,6 @@
 tilerun_library(runtime
-  SOURCES buffer_plan.cc build_thunks.cc check_races.cc collective_thunks.cc compute_thunks.cc
+  SOURCES blocks_thunk.cc buffer_plan.cc build_thunks.cc check_races.cc collective_thunks.cc
+          compute_thunks.cc
           control_thunks.cc device_constants.cc effectful_run.cc element_parts.cc executable.cc
           failure_log.cc feed_thunks.cc host_functions.cc host_transfer_thunks.cc
           launch_together.cc launcher.cc loaded_program.cc mirror.cc op_tally.cc

@@ -5,6 +5,8 @@
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "compiler/ir/builtins.h"
+#include "compiler/ir/dims.h"
+#include "driver/runtime/blocks_thunk.h"
 #include "driver/runtime/collective_thunks.h"
 #include "driver/runtime/compute_thunks.h"
 #include "driver/runtime/control_thunks.h"
@@ -20,10 +22,13 @@ using List = google::protobuf::RepeatedPtrField<Message>;
 
 class ThunkBuilder {
  public:
-  ThunkBuilder(const proto::Program& program, std::span<ir::Op* const> ops, Loader& loader)
-      : program_(program), ops_(ops), loader_(loader) {}
+  // `sizes` are those of the allocations.
+  ThunkBuilder(Dims sizes, std::span<ir::Op* const> ops, Loader& loader)
+      : sizes_(std::move(sizes)), ops_(ops), loader_(loader) {}
 
-  ThunkOr BuildRoot() { return BuildSequence(program_.thunks(), {.index = count_++}); }
+  ThunkOr BuildRoot(const proto::Sequence& thunks) {
+    return BuildSequence(thunks, {.index = count_++});
+  }
 
  private:
   ThunkInfo NestedIn(const ThunkInfo& parent) {
@@ -52,14 +57,22 @@ class ThunkBuilder {
     return MakeSequenceThunk(std::move(info));
   }
 
+  ThunkOr BuildBlocks(const proto::Thunk::Blocks& blocks, ThunkInfo info) {
+    Dims sizes;
+    for (const Slice& slice : ir::Join(info.inputs, info.outputs)) sizes.push_back(slice.size);
+    sizes.push_back(blocks.scratch_size());
+    TILERUN_ASSIGN_OR_RETURN(
+        std::unique_ptr<Thunk> body,
+        ThunkBuilder(std::move(sizes), ops_, loader_).BuildRoot(blocks.body()));
+    return MakeBlocksThunk(std::move(info), blocks, std::move(body));
+  }
+
   absl::StatusOr<std::vector<Slice>> ReadSlices(const List<proto::Slice>& protos) const {
     std::vector<Slice> slices;
     slices.reserve(protos.size());
     for (const proto::Slice& slice : protos) {
-      if (std::cmp_greater_equal(slice.allocation(), program_.allocations_size()) ||
-          slice.offset() < 0 || slice.size() < 0 ||
-          slice.size() >
-              program_.allocations(static_cast<int>(slice.allocation())).size() - slice.offset()) {
+      if (slice.allocation() >= sizes_.size() || slice.offset() < 0 || slice.size() < 0 ||
+          slice.size() > sizes_[slice.allocation()] - slice.offset()) {
         return absl::InvalidArgumentError(
             absl::StrFormat("allocation %d has no %d bytes at offset %d", slice.allocation(),
                             slice.size(), slice.offset()));
@@ -132,13 +145,15 @@ class ThunkBuilder {
         return loader_.Load(thunk, std::move(info));
       case proto::Thunk::kCollective:
         return MakeCollectiveThunk(std::move(info));
+      case proto::Thunk::kBlocks:
+        return BuildBlocks(thunk.blocks(), named("blocks"));
       case proto::Thunk::KIND_NOT_SET:
         break;
     }
     return absl::InvalidArgumentError("a thunk is of no known kind");
   }
 
-  const proto::Program& program_;
+  const Dims sizes_;
   const std::span<ir::Op* const> ops_;
   Loader& loader_;
   int count_ = 0;
@@ -148,7 +163,10 @@ class ThunkBuilder {
 
 absl::StatusOr<std::unique_ptr<Thunk>> BuildThunks(const proto::Program& program,
                                                    std::span<ir::Op* const> ops, Loader& loader) {
-  return ThunkBuilder(program, ops, loader).BuildRoot();
+  Dims sizes;
+  for (const proto::Allocation& allocation : program.allocations())
+    sizes.push_back(allocation.size());
+  return ThunkBuilder(std::move(sizes), ops, loader).BuildRoot(program.thunks());
 }
 
 }  // namespace tilerun::runtime

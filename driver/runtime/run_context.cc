@@ -29,6 +29,15 @@ RunContext::RunContext(ExecutorCore& core, std::span<std::byte* const> allocatio
   if (bindings.member != nullptr) cpu_claim_.emplace();
 }
 
+RunContext::RunContext(const RunContext& run, std::span<std::byte* const> allocations,
+                       int counter_count)
+    : core_(run.core_),
+      bindings_(run.bindings_),
+      info_(run.info_),
+      allocations_(allocations),
+      cancelled_(run.cancelled_),
+      counters_(counter_count) {}
+
 void RunContext::CountTraffic(const LinkStats& traffic) const {
   // If the host works on copies, the mirror has counted the bytes that crossed the host link.
   const bool works_in_place = core_.allocator().description().host_can_use_addresses;

@@ -70,6 +70,9 @@ class RunContext {
  public:
   RunContext(ExecutorCore& core, std::span<std::byte* const> allocations, int counter_count,
              const RunBindings& bindings, const RunExtras& extras);
+  // For a part of `run` that has memory of its own, and that nothing observes. It may be on any
+  // thread.
+  RunContext(const RunContext& run, std::span<std::byte* const> allocations, int counter_count);
 
   const RunInfo& info() const { return info_; }
   const RunBindings& bindings() const { return bindings_; }

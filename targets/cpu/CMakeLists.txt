@@ -10,6 +10,7 @@ tilerun_library(cpu_platform
   DEPS tilerun_executor)
 
 add_subdirectory(vectorizer)
+add_subdirectory(blocks)
 add_subdirectory(passes)
 add_subdirectory(codegen)
 add_subdirectory(library)
@@ -17,7 +18,8 @@ add_subdirectory(profiler)
 
 tilerun_library(cpu
   SOURCES loader.cc pipeline.cc step_chooser.cc target.cc write_program.cc
-  DEPS tilerun_codegen tilerun_compiler tilerun_cpu_passes tilerun_kernels tilerun_runtime)
+  DEPS tilerun_codegen tilerun_compiler tilerun_cpu_blocks tilerun_cpu_passes
+       tilerun_kernels tilerun_runtime)
 # It calls generated code, which lacks the prefix that this check reads before a function.
 if(TILERUN_SANITIZE MATCHES undefined AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   set_property(SOURCE loader.cc PROPERTY COMPILE_OPTIONS -fno-sanitize=function)

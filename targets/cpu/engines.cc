@@ -21,9 +21,10 @@ constexpr ir::Threshold<double> kLeastLibraryProducts(48 * 48 * 48);
 constexpr int kMaxTinyOps = 6;
 constexpr ir::Threshold<double> kMaxTinyWork(8192);
 
-bool HasOneBlasType(const ir::Op& op) {
+bool HasOneSummedType(const ir::Op& op) {
   const ElementType type = op.shape().type;
-  return (RealType(type) == ElementType::kF32 || RealType(type) == ElementType::kF64) &&
+  return (RealType(type) == ElementType::kF32 || RealType(type) == ElementType::kF64 ||
+          type == ElementType::kS32) &&
          op.operand_shape(0).type == type && op.operand_shape(1).type == type;
 }
 
@@ -52,9 +53,9 @@ bool IsLibraryCall(const ir::Op& op) {
   if (kind == kMatrixRoutine || kind == kTransform || kind == kCall) return true;
   switch (op.opcode) {
     case Opcode::kConvolution:
-      return has_data && HasOneBlasType(op);
+      return has_data && HasOneSummedType(op);
     case Opcode::kDotGeneral:
-      return has_data && HasOneBlasType(op) && (IsComplex(op.shape().type) || IsLargeProduct(op));
+      return has_data && HasOneSummedType(op) && (IsComplex(op.shape().type) || IsLargeProduct(op));
     case Opcode::kSort:
       return has_data && op.Int(Attr::kKeyCount) > 0;
     case Opcode::kTopK:

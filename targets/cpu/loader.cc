@@ -13,6 +13,7 @@
 #include "targets/cpu/codegen/abi.h"
 #include "targets/cpu/library/library_kernel.h"
 #include "targets/cpu/library/ranges.h"
+#include "targets/cpu/products/fused_product.h"
 
 namespace tilerun::cpu {
 namespace {
@@ -23,7 +24,7 @@ using runtime::RunContext;
 using runtime::Thunk;
 using runtime::ThunkInfo;
 
-class KernelThunk final : public Thunk {
+class KernelThunk : public Thunk {
  public:
   KernelThunk(ThunkInfo info, const codegen::LoadedCode& code, const proto::Thunk::Kernel& kernel)
       : Thunk(std::move(info)),
@@ -39,6 +40,10 @@ class KernelThunk final : public Thunk {
     function_ = reinterpret_cast<codegen::KernelFunction>(address);
     return absl::OkStatus();
   }
+
+ protected:
+  codegen::KernelFunction function() const { return function_; }
+  int64_t step_count() const { return step_count_; }
 
  private:
   absl::Status Perform(RunContext& run) const override {
@@ -59,6 +64,28 @@ class KernelThunk final : public Thunk {
   const int64_t step_count_;
   const int64_t task_count_;
   codegen::KernelFunction function_ = nullptr;
+};
+
+// Its kernel, if it has one, is the epilogue.
+class ProductThunk final : public KernelThunk {
+ public:
+  using KernelThunk::KernelThunk;
+
+  absl::Status Prepare(PrepareContext& context) override {
+    TILERUN_RETURN_IF_ERROR(CheckSlicesFitOp());
+    if (library::EpilogueOf(*op()) != nullptr)
+      TILERUN_RETURN_IF_ERROR(KernelThunk::Prepare(context));
+    TILERUN_ASSIGN_OR_RETURN(product_, library::FusedProduct::Make(*op()));
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Perform(RunContext& run) const override {
+    product_.Run(run.Addresses(inputs(), outputs()), function(), step_count());
+    return absl::OkStatus();
+  }
+
+  library::FusedProduct product_;
 };
 
 class LibraryThunk final : public Thunk {
@@ -146,6 +173,10 @@ absl::Status CpuLoader::Link(const proto::Program& program) {
 }
 
 absl::StatusOr<std::unique_ptr<Thunk>> CpuLoader::Load(const proto::Thunk& thunk, ThunkInfo info) {
+  if (info.op != nullptr && library::CoreOf(*info.op) != nullptr) {
+    info.kind = "library";
+    return std::make_unique<ProductThunk>(std::move(info), *code_, thunk.kernel());
+  }
   if (thunk.has_kernel()) {
     info.kind = "kernel";
     return std::make_unique<KernelThunk>(std::move(info), *code_, thunk.kernel());

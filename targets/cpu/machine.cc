@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -36,18 +37,25 @@ CpuMachine DescribeHost() {
 }
 
 // As LLVM's back end sees them.
-std::string HostModelAndFeatures() {
-  std::set<std::string> features;
-  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
-    if (feature.getValue()) features.insert(feature.getKey().str());
-  }
-  return absl::StrCat(llvm::sys::getHostCPUName().str(), " ", absl::StrJoin(features, ","));
+const std::set<std::string, std::less<>>& HostFeatures() {
+  static const auto* const features = [] {
+    auto* present = new std::set<std::string, std::less<>>;
+    for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
+      if (feature.getValue()) present->insert(feature.getKey().str());
+    }
+#if defined(__aarch64__)
+    if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) present->insert("dotprod");
+#endif
+    return present;
+  }();
+  return *features;
 }
 
 }  // namespace
 
 std::string CpuMachine::Identity() const {
-  static const auto* const host = new std::string(HostModelAndFeatures());
+  static const auto* const host = new std::string(
+      absl::StrCat(llvm::sys::getHostCPUName().str(), " ", absl::StrJoin(HostFeatures(), ",")));
   return absl::StrCat(vectors.registers, "x", vectors.bytes, has_fma ? " fma " : " ", l1_bytes, " ",
                       l2_bytes, " ", *host);
 }
@@ -56,5 +64,7 @@ const CpuMachine& HostMachine() {
   static const CpuMachine host = DescribeHost();
   return host;
 }
+
+bool HostHasFeature(std::string_view name) { return HostFeatures().contains(name); }
 
 }  // namespace tilerun

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace tilerun {
 
@@ -25,7 +26,8 @@ struct CpuMachine {
   std::string Identity() const;
 };
 
-// Any thread may call.
+// Any thread may call these. A feature has LLVM's name for it.
 const CpuMachine& HostMachine();
+bool HostHasFeature(std::string_view name);
 
 }  // namespace tilerun

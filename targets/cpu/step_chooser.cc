@@ -8,6 +8,7 @@
 #include "compiler/ir/threshold.h"
 #include "compiler/loops/lower.h"
 #include "targets/cpu/engines.h"
+#include "targets/cpu/products/fused_product.h"
 
 namespace tilerun::cpu {
 namespace {
@@ -27,6 +28,7 @@ constexpr ir::Threshold<double> kMaxEvaluatedBytes(256);
 // result. In lanes, it would also wait for shuffles, and each element for the slowest.
 StepChooser::Place StepChooser::PlaceInside(const ir::Op* loop) {
   if (loop == nullptr) return Place::kOutsideLoops;
+  if (loop->attributes.Find(ir::Attr::kBlockCount) != nullptr) return Place::kLoop;
   if (const auto known = places_.find(loop); known != places_.end()) return known->second;
   constexpr int64_t kMaxElements = 8;
   bool assembles = false;
@@ -47,21 +49,29 @@ Step StepChooser::Choose(const ir::Op& op, const ir::Op* loop) {
     return {library ? Kind::kLibrary : Kind::kEvaluate, &op};
   }
 
-  const ir::Block& region = op.regions[0];
+  const ir::Op* const epilogue = library::EpilogueOf(op);
+  if (epilogue == nullptr && library::CoreOf(op) != nullptr) return {Kind::kLibrary, &op};
+  const vectorizer::Sums sums =
+      epilogue != nullptr
+          ? vectorizer::Sums{library::SumsOperand(*epilogue), op.Int(ir::Attr::kBlockCount)}
+          : vectorizer::Sums();
+  const ir::Op& fusion = epilogue != nullptr ? *epilogue : op;
+  const ir::Block& region = fusion.regions[0];
   const Place place = PlaceInside(loop);
   const bool in_loop = place != Place::kOutsideLoops;
   const bool fills = region.results.size() == 1 && ir::SplatOf(region.results[0]) != nullptr;
   if (fills && !in_loop) return {Kind::kMemset, &op};
-  if (engine_ == config::AUTO && !in_loop && !loops::MustBeRoot(*region.ops.back()) &&
-      CostOf(op).bytes_accessed <= kMaxEvaluatedBytes && IsTiny(region)) {
+  if (engine_ == config::AUTO && !in_loop && epilogue == nullptr &&
+      !loops::MustBeRoot(*region.ops.back()) && CostOf(op).bytes_accessed <= kMaxEvaluatedBytes &&
+      IsTiny(region)) {
     return {Kind::kEvaluate, &op};
   }
   std::shared_ptr<const vectorizer::Routine>& shared =
-      routines_[{ir::ToProto(region).SerializeAsString(), place}];
+      routines_[{ir::ToProto(region).SerializeAsString(), place, sums.operand, sums.parts}];
   if (shared == nullptr) {
     const vectorizer::Usage usage = {.repeats = in_loop ? kTypicalTrips : 1,
                                      .among_scalars = place == Place::kLoopOfScalars};
-    shared = std::make_shared<vectorizer::Routine>(op, machine_, usage);
+    shared = std::make_shared<vectorizer::Routine>(fusion, machine_, usage, sums);
     if (ShouldLog(LogLevel::kDebug)) {
       Log(LogLevel::kDebug, "op %d, %s to %s: %s", op.id, Name(region.ops.back()->opcode),
           op.shape().ToString(), shared->Describe());

@@ -29,7 +29,8 @@ class StepChooser final : public memory::StepChooser {
   CpuMachine machine_;
   absl::flat_hash_map<const ir::Op*, Place> places_;  // By loop.
   // By a fusion's serialized region, and its place.
-  absl::flat_hash_map<std::pair<std::string, Place>, std::shared_ptr<const vectorizer::Routine>>
+  absl::flat_hash_map<std::tuple<std::string, Place, int, int64_t>,
+                      std::shared_ptr<const vectorizer::Routine>>
       routines_;
 };
 

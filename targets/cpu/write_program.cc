@@ -10,6 +10,7 @@
 #include "compiler/ir/constants.h"
 #include "compiler/ir/cost.h"
 #include "compiler/ir/serialize.h"
+#include "targets/cpu/blocks/task_memory.h"
 #include "targets/cpu/codegen/code_generator.h"
 
 namespace tilerun::cpu {
@@ -114,9 +115,10 @@ class ProgramWriter {
   template <typename Ids>
   void WriteSlices(const Ids& inputs, const Ids& outputs, proto::Thunk& thunk) {
     const auto write = [&](BufferId id, proto::Slice& slice) {
+      slice.set_size(plan_.buffers[id].size);
+      if (tasks_ != nullptr) return PlaceInTask(id, slice);
       slice.set_allocation(AllocationOf(id));
       slice.set_offset(plan_.buffers[id].offset);
-      slice.set_size(plan_.buffers[id].size);
     };
     for (const BufferId id : inputs) write(id, *thunk.add_inputs());
     for (const BufferId id : outputs) {
@@ -127,12 +129,35 @@ class ProgramWriter {
     }
   }
 
+  void PlaceInTask(BufferId id, proto::Slice& slice) const {
+    const auto own = tasks_->offsets.find(id);
+    const std::vector<BufferId>& inputs = tasks_->inputs;
+    slice.set_allocation(own != tasks_->offsets.end()
+                             ? inputs.size() + tasks_->outputs.size()
+                             : std::ranges::find(inputs, id) - inputs.begin());
+    if (own != tasks_->offsets.end()) slice.set_offset(own->second);
+  }
+
+  void WriteBlocks(const Step& loop, const TaskMemory& tasks, proto::Thunk& thunk) {
+    WriteSlices(tasks.inputs, tasks.outputs, thunk);
+    proto::Thunk::Blocks& out = *thunk.mutable_blocks();
+    out.set_task_count(loop.op->Int(ir::Attr::kBlockCount));
+    out.set_trips_per_task(loop.op->Int(ir::Attr::kTripCount) / out.task_count());
+    out.set_scratch_size(tasks.scratch_size);
+    out.set_counter_offset(tasks.offsets.at(loop.outputs[0]));
+    tasks_ = &tasks;
+    WriteSequence(loop.regions[1], *out.mutable_body());
+    tasks_ = nullptr;
+  }
+
   void WriteSequence(const memory::Steps& steps, proto::Sequence& sequence) {
     for (const Step& step : steps) WriteThunk(step, *sequence.add_thunks());
   }
 
   void WriteThunk(const Step& step, proto::Thunk& thunk) {
     thunk.set_op_id(step.op != nullptr ? step.op->id : -1);
+    if (const auto tasks = TaskMemory::Of(step, plan_.buffers))
+      return WriteBlocks(step, *tasks, thunk);
     if (step.kind == Step::Kind::kWhile && IsCompiledWhole(step)) {
       WriteCompiledLoop(step, thunk);
       return;
@@ -198,8 +223,9 @@ class ProgramWriter {
                           const absl::flat_hash_set<const Step*>& callees) {
     for (int region = 0; region < std::ssize(control.regions); ++region) {
       for (const Step& step : control.regions[region]) {
+        if (callees.contains(&step)) continue;
         WriteInlineKernels(step, loop_id, callees);
-        if (step.dispatch == nullptr || callees.contains(&step)) continue;
+        if (step.dispatch == nullptr) continue;
         proto::InlineKernel& kernel = *program_.add_inline_kernels();
         kernel.set_op_id(step.op->id);
         kernel.set_loop_op_id(loop_id);
@@ -215,6 +241,7 @@ class ProgramWriter {
   proto::Program program_;
   std::vector<int> allocations_;  // By buffer; -1 until it is used.
   int arena_ = -1;
+  const TaskMemory* tasks_ = nullptr;  // Within a loop over blocks.
   codegen::CodeGenerator generator_;
 };
 

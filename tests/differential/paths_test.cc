@@ -13,9 +13,11 @@
 #include "compiler/memory/order.h"
 #include "compiler/passes/passes.h"
 #include "config/options.h"
+#include "targets/cpu/blocks/task_memory.h"
 #include "targets/cpu/codegen/loop_plan.h"
 #include "targets/cpu/passes/passes.h"
 #include "targets/cpu/pipeline.h"
+#include "targets/cpu/products/fused_product.h"
 #include "targets/cpu/step_chooser.h"
 #include "tests/differential/random_program.h"
 #include "tests/status_matchers.h"
@@ -55,6 +57,10 @@ void AddPathsOfStep(const memory::Step& step, const memory::Plan& plan, Paths& p
       !IsComplex(step.op->shape().type)) {
     paths.insert("library product");
   }
+  if (step.op != nullptr && library::CoreOf(*step.op) != nullptr) {
+    paths.insert(library::EpilogueOf(*step.op) != nullptr ? "epilogue" : "operand in place");
+  }
+  if (cpu::TaskMemory::Of(step, plan.buffers)) paths.insert("blocks of scores");
   if (step.kind == memory::Step::Kind::kWhile) {
     for (const memory::Step* callee : codegen::LoopPlan(step, plan.buffers).callees) {
       if (callee->dispatch != nullptr) paths.insert("kernel called by a loop");
@@ -99,9 +105,10 @@ TEST(PathsTest, ScaledThresholdsSendSmallProgramsDownThePathsOfLargeOnes) {
     }
   }
   for (const char* path :
-       {"alternating carries", "blocks of complex rows", "blocks of rows",
-        "kernel called by a loop", "library product", "long dot", "packed weights", "several tasks",
-        "split concatenation", "split reduction", "temporary in a result"}) {
+       {"alternating carries", "blocks of complex rows", "blocks of rows", "blocks of scores",
+        "epilogue", "operand in place", "kernel called by a loop", "library product", "long dot",
+        "packed weights", "several tasks", "split concatenation", "split reduction",
+        "temporary in a result"}) {
     EXPECT_GE(gained[path], 3) << path;
   }
 }

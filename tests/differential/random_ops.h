@@ -30,6 +30,8 @@ void AddSort(Scope& s);
 
 // random_layers.cc
 void AddLayer(Scope& s);
+// A product with a large result, which is folded again as attention's is.
+void AddScores(Scope& s);
 
 // random_contractions.cc
 void AddConvolution(Scope& s);

@@ -153,6 +153,7 @@ void AddAnyOp(Scope& s) {
       {8, AddReduce},
       {4, AddDot},
       {3, AddLayer},
+      {2, AddScores},
       {3, AddDynamicSlice},
       {2, AddColumn},
       {3, [](Scope& scope) { UpdateSlice(scope, scope.AnyArray()); }},

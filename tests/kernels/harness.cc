@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "compiler/eval/convert.h"
 #include "compiler/ir/dims.h"
 #include "targets/cpu/library/library_kernel.h"
 #include "targets/cpu/library/simd.h"
@@ -24,17 +25,22 @@ Dims Random::Permutation(int64_t size) {
 }
 
 Literal Random::SmallIntegers(const Shape& shape) {
+  Literal numbers(
+      Shape{ElementType::kF64, {shape.element_count() * (IsComplex(shape.type) ? 2 : 1)}});
+  auto* const values = reinterpret_cast<double*>(numbers.mutable_data());
+  std::generate_n(values, numbers.shape().element_count(),
+                  [&] { return Int(-4, 4) + (IsUnsigned(shape.type) ? 4 : 0); });
   Literal literal(shape);
-  const auto fill = [&]<typename T>(T* values) {
-    const size_t count = literal.bytes().size() / sizeof(T);
-    for (size_t i = 0; i < count; ++i) values[i] = static_cast<T>(Int(-4, 4));
-  };
-  if (RealType(shape.type) == ElementType::kF32) {
-    fill(reinterpret_cast<float*>(literal.mutable_data()));
-  } else {
-    fill(reinterpret_cast<double*>(literal.mutable_data()));
-  }
+  eval::Convert(ElementType::kF64, numbers.data(), RealType(shape.type), literal.mutable_data(),
+                numbers.shape().element_count());
   return literal;
+}
+
+Literal Converted(const Literal& literal, ElementType type) {
+  Literal converted(literal.shape().WithType(type));
+  eval::Convert(literal.shape().type, literal.data(), type, converted.mutable_data(),
+                literal.shape().element_count());
+  return converted;
 }
 
 Literal Random::Bits(const Shape& shape, int64_t distinct) {

@@ -24,7 +24,7 @@ class Random {
   int64_t OneOf(const Dims& choices) { return choices[Int(0, std::ssize(choices) - 1)]; }
   Dims Permutation(int64_t size);
 
-  // Small integers in a type of kBlasTypes, whose sums of products are exact in any order.
+  // Small integers, whose sums of products are exact in any order.
   Literal SmallIntegers(const Shape& shape);
 
   // Any bit patterns of the type, drawn from a pool of `distinct` ones that starts with the zeros.
@@ -33,6 +33,8 @@ class Random {
  private:
   std::mt19937_64 engine_;
 };
+
+Literal Converted(const Literal& literal, ElementType type);
 
 // Runs the op's library kernel on results filled with NaN.
 std::vector<Literal> RunKernel(const ir::Op& op, const std::vector<Literal>& operands);

@@ -18,6 +18,12 @@ constexpr ir::Threshold<int64_t> kMaxInlineBytes(64 << 10);
 constexpr ir::Threshold<double> kMaxInlineNodes(6000, /*least=*/50);
 constexpr int64_t kMaxLocalBytes = 128;
 
+// Threads share its trips.
+bool IsOverBlocks(const Step& step) {
+  return step.kind == Step::Kind::kWhile &&
+         step.op->attributes.Find(ir::Attr::kBlockCount) != nullptr;
+}
+
 }  // namespace
 
 LoopPlan::LoopPlan(const Step& loop, const std::vector<memory::Buffer>& buffers)
@@ -25,18 +31,24 @@ LoopPlan::LoopPlan(const Step& loop, const std::vector<memory::Buffer>& buffers)
   const auto is_inline = [&](const Step& step) {
     if (step.kind == Step::Kind::kCopy) return buffers[step.outputs[0]].size <= kMaxInlineBytes;
     const vectorizer::Routine* routine = vectorizer::RoutineOf(step);
+    if (IsOverBlocks(step) && &step != &loop) return false;
     if (routine == nullptr)
       return step.kind == Step::Kind::kWhile || step.kind == Step::Kind::kCase;
-    return routine->cycles <= kMaxInlineCycles && inline_nodes <= kMaxInlineNodes;
+    return routine->sums.parts == 0 && routine->cycles <= kMaxInlineCycles &&
+           inline_nodes <= kMaxInlineNodes;
   };
 
   const std::set<BufferId> carried(loop.outputs.begin(), loop.outputs.end());
   std::set<BufferId> written_inside;
   std::set<BufferId> in_memory;
+  std::set<const Step*> called;  // The callees, and all that is in them.
   memory::Walk(loop, [&](const Step& step) {
     written_inside.insert(step.outputs.begin(), step.outputs.end());
-    if (!is_inline(step)) {
+    if (!called.contains(&step) && !is_inline(step)) {
       callees.push_back(&step);
+      memory::Walk(step, [&](const Step& inner) { called.insert(&inner); });
+    }
+    if (called.contains(&step)) {
       in_memory.insert(step.inputs.begin(), step.inputs.end());
       in_memory.insert(step.outputs.begin(), step.outputs.end());
       return;

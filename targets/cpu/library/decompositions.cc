@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/scratch.h"
 #include "targets/cpu/library/lapack.h"
 #include "targets/cpu/library/matrix_routine.h"
-#include "targets/cpu/library/scratch.h"
 
 namespace tilerun::library {
 namespace {

@@ -7,9 +7,9 @@
 #include <optional>
 #include <utility>
 
+#include "base/scratch.h"
 #include "targets/cpu/library/axes.h"
 #include "targets/cpu/library/fft_stages.h"
-#include "targets/cpu/library/scratch.h"
 #include "targets/cpu/machine.h"
 
 namespace tilerun::library {

@@ -14,8 +14,6 @@ using Operands = std::span<const std::byte* const>;
 using Results = std::span<std::byte* const>;
 
 KernelOr MakeCholesky(const ir::Op& op);
-KernelOr MakeConvolution(const ir::Op& op);
-KernelOr MakeDot(const ir::Op& op);
 KernelOr MakeFft(const ir::Op& op);
 KernelOr MakeRaggedDot(const ir::Op& op);
 KernelOr MakeRaggedOuter(const ir::Op& op);
@@ -25,7 +23,6 @@ KernelOr MakeSort(const ir::Op& op);
 KernelOr MakeTopK(const ir::Op& op);
 KernelOr MakeTrap(const ir::Op& op);
 KernelOr MakeTriangularSolve(const ir::Op& op);
-KernelOr MakeWeightsProduct(const ir::Op& op);
 
 // UNIMPLEMENTED unless the operands and results all have one type among f32, f64, c64 and c128.
 absl::Status RequireOneBlasType(const ir::Op& op);

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "base/float_mode.h"
+#include "base/scratch.h"
 #include "targets/cpu/library/dft.h"
 #include "targets/cpu/library/factories.h"
 #include "targets/cpu/library/ranges.h"
-#include "targets/cpu/library/scratch.h"
 
 namespace tilerun::library {
 namespace {

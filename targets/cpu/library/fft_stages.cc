@@ -161,9 +161,11 @@ void Exchange(const FftLines<Complex>& lines, int64_t length, T* points) {
   for (int64_t lane = 0; lane < kN; lane += kSide<T>) {
     for (int64_t i = 0; i < 2 * transposed; i += kSide<T>) {
       if constexpr (kIsLoad) {
-        TransposeSquare(parts + i, starts + lane, points + i * kN + lane, Multiples{kN});
+        TransposeSquares(hn::CappedTag<T, kSide<T>>(), parts + i, starts + lane,
+                         points + i * kN + lane, Multiples{kN});
       } else {
-        TransposeSquare(points + i * kN + lane, Multiples{kN}, parts + i, starts + lane);
+        TransposeSquares(hn::CappedTag<T, kSide<T>>(), points + i * kN + lane, Multiples{kN},
+                         parts + i, starts + lane);
       }
     }
   }

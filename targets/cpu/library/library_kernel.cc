@@ -5,6 +5,7 @@
 #include "driver/ffi/ffi_kernel.h"
 #include "targets/cpu/library/factories.h"
 #include "targets/cpu/library/matrix_routine.h"
+#include "targets/cpu/products/product_kernel.h"
 
 namespace tilerun::library {
 namespace {
@@ -18,7 +19,7 @@ KernelOr MakeCustomCall(const ir::Op& op) {
   if (builtin == ir::Builtin::kTrap) return MakeTrap(op);
   if (builtin == ir::Builtin::kRaggedDot) return MakeRaggedDot(op);
   if (builtin == ir::Builtin::kRaggedOuter) return MakeRaggedOuter(op);
-  if (builtin == ir::Builtin::kWeightsProduct) return MakeWeightsProduct(op);
+  if (builtin == ir::Builtin::kWeightsProduct) return MakeWeightsProduct(op, PlainEdges(op));
   for (const auto routines : {LinearSystemRoutines(), DecompositionRoutines()}) {
     for (const MatrixRoutine& routine : routines) {
       if (routine.name == target) return MakeMatrixKernel(op, routine);
@@ -46,11 +47,11 @@ absl::StatusOr<std::unique_ptr<LibraryKernel>> MakeLibraryKernel(const ir::Op& o
     case ir::Opcode::kCholesky:
       return MakeCholesky(op);
     case ir::Opcode::kConvolution:
-      return MakeConvolution(op);
+      return MakeConvolution(op, PlainEdges(op));
     case ir::Opcode::kCustomCall:
       return MakeCustomCall(op);
     case ir::Opcode::kDotGeneral:
-      return MakeDot(op);
+      return MakeDot(op, PlainEdges(op));
     case ir::Opcode::kFft:
       return MakeFft(op);
     case ir::Opcode::kSort:

@@ -7,10 +7,10 @@
 #include <string>
 #include <utility>
 
+#include "base/scratch.h"
 #include "targets/cpu/library/lapack.h"
 #include "targets/cpu/library/matrix_routine.h"
 #include "targets/cpu/library/ranges.h"
-#include "targets/cpu/library/scratch.h"
 
 namespace tilerun::library {
 namespace {

@@ -6,9 +6,9 @@
 #include <bit>
 #include <utility>
 
+#include "base/scratch.h"
 #include "targets/cpu/library/ordering_simd.h"
 #include "targets/cpu/library/ranges.h"
-#include "targets/cpu/library/scratch.h"
 #include "targets/cpu/machine.h"
 
 namespace tilerun::library {

@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/scratch.h"
 #include "base/status.h"
 #include "targets/cpu/library/factories.h"
 #include "targets/cpu/library/radix_sort.h"
 #include "targets/cpu/library/ranges.h"
-#include "targets/cpu/library/scratch.h"
 
 namespace tilerun::library {
 namespace {

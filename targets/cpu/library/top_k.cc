@@ -6,11 +6,11 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "base/scratch.h"
 #include "targets/cpu/library/factories.h"
 #include "targets/cpu/library/ordering_simd.h"
 #include "targets/cpu/library/radix_sort.h"
 #include "targets/cpu/library/ranges.h"
-#include "targets/cpu/library/scratch.h"
 
 namespace tilerun::library {
 namespace {

@@ -36,21 +36,34 @@ struct Multiples {
   int64_t operator[](int64_t i) const { return i * step; }
 };
 
-// to[to_rows[i] + j] = from[from_rows[j] + i], for i and j below kSide.
-template <typename T, typename FromRows, typename ToRows>
-HWY_INLINE void TransposeSquare(const T* from, FromRows from_rows, T* to, ToRows to_rows) {
+// A vector of the kSide elements at rows[first], at rows[first + kSide], and so on.
+template <typename D, typename T, typename Rows>
+HWY_INLINE hn::Vec<D> LoadSides(D d, const T* from, Rows rows, int64_t first) {
+  if constexpr (hn::MaxLanes(D()) == kSide<T>) {
+    return hn::LoadU(d, from + rows[first]);
+  } else {
+#if HWY_MAX_BYTES > 16
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadSides(half, from, rows, first + hn::MaxLanes(half)),
+                       LoadSides(half, from, rows, first));
+#endif
+  }
+}
+
+// to[to_rows[i] + j] = from[from_rows[j] + i], for i below kSide and j below the lanes of `d`.
+template <typename D, typename T, typename FromRows, typename ToRows>
+HWY_INLINE void TransposeSquares(D d, const T* from, FromRows from_rows, T* to, ToRows to_rows) {
+  const auto a = LoadSides(d, from, from_rows, 0);
 #if HWY_TARGET == HWY_SCALAR
-  to[to_rows[0]] = from[from_rows[0]];
+  hn::StoreU(a, d, to + to_rows[0]);
 #else
-  const hn::Full128<T> d;
-  const auto a = hn::LoadU(d, from + from_rows[0]);
-  const auto b = hn::LoadU(d, from + from_rows[1]);
+  const auto b = LoadSides(d, from, from_rows, 1);
   if constexpr (kSide<T> == 2) {
     hn::StoreU(hn::InterleaveLower(d, a, b), d, to + to_rows[0]);
     hn::StoreU(hn::InterleaveUpper(d, a, b), d, to + to_rows[1]);
   } else {
-    const auto c = hn::LoadU(d, from + from_rows[2]);
-    const auto e = hn::LoadU(d, from + from_rows[3]);
+    const auto c = LoadSides(d, from, from_rows, 2);
+    const auto e = LoadSides(d, from, from_rows, 3);
     const auto low_ac = hn::InterleaveLower(d, a, c);
     const auto low_be = hn::InterleaveLower(d, b, e);
     const auto high_ac = hn::InterleaveUpper(d, a, c);

@@ -8,6 +8,7 @@
 #include "compiler/loops/lower.h"
 #include "compiler/memory/in_place.h"
 #include "targets/cpu/passes/passes.h"
+#include "targets/cpu/products/fused_product.h"
 
 namespace tilerun::cpu {
 namespace {
@@ -36,7 +37,7 @@ bool IsCopiedOnEachTrip(const ir::Block& body, size_t carry) {
   }
   for (int operand = 0; operand < std::ssize(op->operands); ++operand) {
     if (BaseOf(op->operands[operand]) != old) continue;
-    if (op->opcode != Opcode::kFusion) return true;
+    if (op->opcode != Opcode::kFusion || library::CoreOf(*op) != nullptr) return true;
     if (!loops::Lower(op->regions[0]).CanOverwrite(operand, home->index)) return true;
   }
   return false;
@@ -47,7 +48,8 @@ bool Pays(const Op& loop) {
   const auto is_plain = [](const auto& op) {
     return !ir::IsLoopOrCase(op->opcode) && !ir::IsCollective(op->opcode);
   };
-  return ir::TripCount(loop).value_or(0) >= kLeastTrips && body.ops.size() <= kMostOps &&
+  return ir::TripCount(loop).value_or(0) >= kLeastTrips &&
+         loop.attributes.Find(Attr::kBlockCount) == nullptr && body.ops.size() <= kMostOps &&
          std::ranges::all_of(body.ops, is_plain) && !ir::HasSideEffect(loop) &&
          std::ranges::any_of(ir::Sequence(std::ssize(loop.results)),
                              [&](int64_t carry) { return IsCopiedOnEachTrip(body, carry); });

@@ -182,7 +182,7 @@ class RowFuser {
   const Dims& RowCounts(const Op& op) {
     const auto [entry, added] = rows_.try_emplace(&op);
     if (added && op.opcode == Opcode::kFusion && !memory::UpdatedOperand(op, 0) &&
-        !op.operands.empty()) {
+        op.attributes.Find(ir::Attr::kBlockCount) == nullptr && !op.operands.empty()) {
       const loops::Kernel lowered = loops::Lower(op.regions[0]);
       for (int buffer = 0; buffer < std::ssize(lowered.buffers); ++buffer) {
         entry->second.push_back(loops::RowCount(lowered, buffer));

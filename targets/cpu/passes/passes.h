@@ -8,8 +8,8 @@
 namespace tilerun::cpu {
 
 // Gives dot_general, convolution, cholesky and triangular_solve one element type for the operands
-// and the result. Narrow floats are summed in f32, and narrow integers in floats if that is exact
-// and faster.
+// and the result. Narrow floats are summed in f32. Integers are summed in a type that the
+// library has, if that is exact and the product is large.
 void UnifyContractionTypes(ir::Block& main);
 
 // Makes argmax and argmin two plain reductions: the extremum, and the least index that has it.
@@ -37,6 +37,10 @@ void FuseMultiplyAdds(ir::Block& main);
 // The passes above must have run.
 void NarrowBarriers(ir::Block& main);
 
+// Never holds the scores of attention, or another product's result that is much larger than its
+// operands and is folded again: see blocks/sweep.h. No pass after it may merge or hoist ops.
+void BlockScores(ir::Block& main, const CpuMachine& machine);
+
 // Has the library read a large matrix as it is stored, if a product would otherwise widen, scale or
 // slice it whole, or pack it for a few rows.
 void StreamWeights(ir::Block& main, const CpuMachine& machine);
@@ -53,6 +57,10 @@ void SplitConcatenations(ir::Block& main);
 
 // Has a library's matrix product write its result transposed, if that is all anyone wants of it.
 void FoldTransposes(ir::Block& main);
+
+// Has a library's product read its operands where they lie and as narrow as they are, in place of a
+// slice, a transpose or a convert that would copy them: see products/fused_product.h.
+void FuseOperands(ir::Block& main);
 
 // Fusing moves an op to its user, which keeps its operands alive until then. This puts a barrier
 // after each op where that would undo the passes of compiler/memory/order.h.
@@ -73,5 +81,8 @@ void AlternateCarries(ir::Block& main);
 // take turns on blocks of rows while these are in the cache. Run OrderReadsBeforeUpdates again
 // after it.
 void FuseRows(ir::Block& main, const CpuMachine& machine);
+
+// Has a product hand its sums, a block at a time, to the only fusion that reads them.
+void FuseEpilogues(ir::Block& main);
 
 }  // namespace tilerun::cpu

@@ -37,8 +37,9 @@ ir::Value* Narrowest(ir::Value* x) {
   return widens ? Narrowest(convert->operands[0]) : x;
 }
 
-// The library's kernels take floats alone, which hold sums of narrow integers exactly.
-ir::Value* SumIntegersAsFloats(const ir::Op& op, ir::Builder& b) {
+// The library sums integers in s32, which wraps as narrower types do. Floats hold longer sums of
+// narrow integers exactly, and they alone have kernels for thin groups.
+ir::Value* SumIntegersInLibrary(const ir::Op& op, ir::Builder& b) {
   const bool is_dot = op.opcode == Opcode::kDotGeneral;
   if (!IsInteger(op.shape().type) || op.shape().element_count() == 0) return nullptr;
   const Shape& rhs = op.operand_shape(1);
@@ -51,13 +52,17 @@ ir::Value* SumIntegersAsFloats(const ir::Op& op, ir::Builder& b) {
     const ElementType type = operands.emplace_back(Narrowest(operand))->shape.type;
     bound = std::ldexp(bound, BitWidth(type) - IsSigned(type));
   }
-  if (bound > 0x1p53) return nullptr;
-  const bool single = bound <= 0x1p24;
-  const ElementType type = single ? ElementType::kF32 : ElementType::kF64;
+  const bool is_grouped =
+      !is_dot && op.Int(Attr::kFeatureGroupCount) * op.Int(Attr::kBatchGroupCount) > 1;
+  const bool fits_s32 = BitWidth(op.shape().type) <= 32 || bound < 0x1p31;
+  if (!fits_s32 && bound > 0x1p53) return nullptr;
+  const ElementType type = is_grouped && bound <= 0x1p24 ? ElementType::kF32
+                           : fits_s32                    ? ElementType::kS32
+                                                         : ElementType::kF64;
   for (ir::Value*& operand : operands) operand = b.Convert(operand, type);
   ir::Value* sums = b.CreateOne(op.opcode, operands, op.shape().WithType(type), op.attributes);
   if (!IsLibraryCall(*sums->producer)) return nullptr;
-  return b.Convert(b.Convert(sums, single ? ElementType::kS32 : ElementType::kS64),
+  return b.Convert(b.Convert(sums, fits_s32 ? ElementType::kS32 : ElementType::kS64),
                    op.shape().type);
 }
 
@@ -69,7 +74,7 @@ void UnifyContractionTypes(ir::Block& main) {
         kind != ir::OpKind::kProduct && kind != ir::OpKind::kMatrixRoutine) {
       return {};
     }
-    if (ir::Value* sums = SumIntegersAsFloats(op, b)) return ir::ReplaceWith(sums);
+    if (ir::Value* sums = SumIntegersInLibrary(op, b)) return ir::ReplaceWith(sums);
     const ElementType type = SummedType(op);
     for (ir::Value*& operand : op.operands) operand = b.Convert(operand, type);
     if (type == op.shape().type) return {};

@@ -4,11 +4,12 @@
 #include <bit>
 #include <complex>
 #include <utility>
+#include <vector>
 
 #include "base/float_mode.h"
+#include "base/scratch.h"
 #include "base/status.h"
 #include "base/thread_pool.h"
-#include "targets/cpu/library/scratch.h"
 #include "targets/cpu/products/multiplier.h"
 
 namespace tilerun::library {
@@ -40,21 +41,27 @@ struct ResultLines {
 };
 
 // With no terms to add, or no elements to write.
-template <typename T>
 class EmptyContraction final : public Contraction {
  public:
-  explicit EmptyContraction(const ContractionAxes& axes) : result_(axes) {}
+  explicit EmptyContraction(const ContractionSpec& spec)
+      : result_(spec.axes), bytes_(ByteWidth(spec.type)) {}
 
-  void Run(const std::byte*, const std::byte*, std::byte* out) const override {
-    const int64_t line_count = result_.line.size == 0 ? 0 : PointCount(result_.starts);
+  void Run(Source, Source, Destination out) const override {
+    const Axis line = result_.line;
+    const int64_t line_count = line.size == 0 ? 0 : PointCount(result_.starts);
+    const std::vector<std::byte> zeros(line.size * bytes_);
     for (int64_t i = 0; i < line_count; ++i) {
-      T* line = reinterpret_cast<T*>(out) + OffsetOf(result_.starts, &Axis::out, i);
-      for (int64_t j = 0; j < result_.line.size; ++j) line[j * result_.line.out] = 0;
+      const int64_t first = out.first + OffsetOf(result_.starts, &Axis::out, i);
+      if (out.epilogue != nullptr) (*out.epilogue)(zeros.data(), first, line.size);
+      for (int64_t j = 0; j < line.size && out.epilogue == nullptr; ++j) {
+        std::fill_n(out.data + (first + j * line.out) * bytes_, bytes_, std::byte{0});
+      }
     }
   }
 
  private:
   const ResultLines result_;
+  const int64_t bytes_;
 };
 
 // A small result of long sums, such as the gradient of a filter, gives threads too little to share
@@ -67,18 +74,25 @@ int64_t DepthParts(const ContractionAxes& axes) {
   return static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(parts, 1, 32)));
 }
 
+// T is the type of the sums, unsigned for integers so that they wrap.
 template <typename T>
 class RealContraction final : public Contraction {
  public:
-  explicit RealContraction(const ContractionAxes& axes)
-      : result_(axes),
-        depth_(PointCount(axes.depth)),
-        depth_parts_(DepthParts(axes)),
-        out_extent_(Extent(axes, &Axis::out)) {
+  explicit RealContraction(const ContractionSpec& spec)
+      : result_(spec.axes),
+        depth_(PointCount(spec.axes.depth)),
+        depth_parts_(DepthParts(spec.axes)),
+        out_extent_(Extent(spec.axes, &Axis::out)),
+        grain_(spec.grain) {
+    // Sums that an epilogue cannot take as they are made go through memory.
+    const auto cycles_of = [&](const Multiplier& multiplier) {
+      const bool waits = grain_ > 0 && !multiplier.CanFinish();
+      return multiplier.cycles() + (waits ? static_cast<double>(out_extent_) / 2 : 0);
+    };
     for (const bool swapped : {false, true}) {
-      for (const auto make : {MakeGemm<T>, MakeLanewise<T>}) {
-        auto candidate = make(swapped ? axes.Swapped() : axes);
-        if (candidate && (!multiplier_ || candidate->cycles() < multiplier_->cycles())) {
+      for (const auto make : {MakeGemm, MakeLanewise}) {
+        auto candidate = make(swapped ? spec.Swapped() : spec);
+        if (candidate && (!multiplier_ || cycles_of(*candidate) < cycles_of(*multiplier_))) {
           multiplier_ = std::move(candidate);
           swapped_ = swapped;
         }
@@ -89,15 +103,16 @@ class RealContraction final : public Contraction {
     is_parallel_ = threads > 1;
   }
 
-  void Run(const std::byte* lhs, const std::byte* rhs, std::byte* out) const override {
+  void Run(Source lhs, Source rhs, Destination out) const override {
+    if (out.epilogue != nullptr && (depth_parts_ > 1 || !multiplier_->CanFinish())) {
+      return RunAndThenFinish(lhs, rhs, out);
+    }
     if (swapped_) std::swap(lhs, rhs);
-    T* const result = reinterpret_cast<T*>(out);
     const Scratch<T> later_parts((depth_parts_ - 1) * out_extent_);
     const auto run_task = [&](int64_t task) {
       const int64_t part = task / tasks_per_part_;
-      multiplier_->RunTask(task % tasks_per_part_, PartOf(depth_, depth_parts_, part),
-                           reinterpret_cast<const T*>(lhs), reinterpret_cast<const T*>(rhs),
-                           part == 0 ? result : &later_parts[(part - 1) * out_extent_]);
+      multiplier_->RunTask(task % tasks_per_part_, PartOf(depth_, depth_parts_, part), lhs, rhs,
+                           part == 0 ? out : To(&later_parts[(part - 1) * out_extent_]));
     };
     const int64_t tasks = depth_parts_ * tasks_per_part_;
     const ScopedFlushSubnormals flush;
@@ -107,11 +122,28 @@ class RealContraction final : public Contraction {
       for (int64_t task = 0; task < tasks; ++task) run_task(task);
     }
     for (int64_t part = 1; part < depth_parts_; ++part) {
-      AddTo(result, &later_parts[(part - 1) * out_extent_]);
+      AddTo(reinterpret_cast<T*>(out.data) + out.first, &later_parts[(part - 1) * out_extent_]);
     }
   }
 
  private:
+  static Destination To(T* sums) { return {reinterpret_cast<std::byte*>(sums)}; }
+
+  void RunAndThenFinish(Source lhs, Source rhs, Destination out) const {
+    const Scratch<T> sums(out_extent_);
+    Run(lhs, rhs, To(sums.data()));
+    const int64_t grains = result_.line.size / grain_;
+    ForEachRange(PointCount(result_.starts) * grains, static_cast<double>(grain_) / 2,
+                 [&](Range all) {
+                   for (int64_t i = all.begin, count = 0; i < all.end; i += count) {
+                     count = std::min(grains - i % grains, all.end - i);
+                     const int64_t first =
+                         OffsetOf(result_.starts, &Axis::out, i / grains) + i % grains * grain_;
+                     (*out.epilogue)(To(&sums[first]).data, out.first + first, count * grain_);
+                   }
+                 });
+  }
+
   void AddTo(T* result, const T* part) const {
     const Axis line = result_.line;
     for (int64_t i = 0, count = PointCount(result_.starts); i < count; ++i) {
@@ -123,8 +155,8 @@ class RealContraction final : public Contraction {
   }
 
   const ResultLines result_;
-  const int64_t depth_, depth_parts_, out_extent_;
-  std::unique_ptr<Multiplier<T>> multiplier_;
+  const int64_t depth_, depth_parts_, out_extent_, grain_;
+  std::unique_ptr<Multiplier> multiplier_;
   bool swapped_ = false;
   bool is_parallel_ = false;
   int64_t tasks_per_part_ = 1;
@@ -135,14 +167,14 @@ class RealContraction final : public Contraction {
 template <typename T>
 class ComplexContraction final : public Contraction {
  public:
-  explicit ComplexContraction(const ContractionAxes& axes)
-      : swapped_(Extent(axes, &Axis::lhs) < Extent(axes, &Axis::rhs)),
-        rhs_parts_(2 * Extent(axes, swapped_ ? &Axis::lhs : &Axis::rhs)),
-        real_(RealAxes(swapped_ ? axes.Swapped() : axes)) {}
+  explicit ComplexContraction(const ContractionSpec& spec)
+      : swapped_(Extent(spec.axes, &Axis::lhs) < Extent(spec.axes, &Axis::rhs)),
+        rhs_parts_(2 * Extent(spec.axes, swapped_ ? &Axis::lhs : &Axis::rhs)),
+        real_({RealType(spec.type), RealAxes(swapped_ ? spec.axes.Swapped() : spec.axes)}) {}
 
-  void Run(const std::byte* lhs, const std::byte* rhs, std::byte* out) const override {
+  void Run(Source lhs, Source rhs, Destination out) const override {
     if (swapped_) std::swap(lhs, rhs);
-    const T* z = reinterpret_cast<const T*>(rhs);
+    const T* z = reinterpret_cast<const T*>(rhs.data);
     const Scratch<T> doubled(2 * rhs_parts_);
     T* const iz = &doubled[rhs_parts_];
     ForEachRange(rhs_parts_ / 2, /*cycles_each=*/3, [&](Range range) {
@@ -152,7 +184,8 @@ class ComplexContraction final : public Contraction {
         iz[i + 1] = z[i];
       }
     });
-    real_.Run(lhs, reinterpret_cast<const std::byte*>(doubled.data()), out);
+    real_.Run(lhs, {reinterpret_cast<const std::byte*>(doubled.data())},
+              {.data = out.data, .first = 2 * out.first});
   }
 
  private:
@@ -170,22 +203,26 @@ class ComplexContraction final : public Contraction {
   const RealContraction<T> real_;
 };
 
-template <typename T>
-std::unique_ptr<Contraction> PlanFor(bool is_complex, const ContractionAxes& axes) {
-  if (axes.result_count() == 0 || PointCount(axes.depth) == 0) {
-    if (is_complex) return std::make_unique<EmptyContraction<std::complex<T>>>(axes);
-    return std::make_unique<EmptyContraction<T>>(axes);
-  }
-  if (is_complex) return std::make_unique<ComplexContraction<T>>(axes);
-  return std::make_unique<RealContraction<T>>(axes);
-}
-
 }  // namespace
 
-std::unique_ptr<Contraction> Contraction::Plan(ElementType type, const ContractionAxes& axes) {
-  if (RealType(type) == ElementType::kF32) return PlanFor<float>(IsComplex(type), axes);
-  TILERUN_CHECK(RealType(type) == ElementType::kF64);
-  return PlanFor<double>(IsComplex(type), axes);
+int64_t ResultRun(const ContractionAxes& axes) {
+  return std::max(RunLength(OrderedBy(&Axis::out, axes.rows), &Axis::out),
+                  RunLength(OrderedBy(&Axis::out, axes.columns), &Axis::out));
+}
+
+std::unique_ptr<Contraction> Contraction::Plan(const ContractionSpec& spec) {
+  using enum ElementType;
+  TILERUN_CHECK(spec.grain == 0 ||
+                (!IsComplex(spec.type) && ResultRun(spec.axes) % spec.grain == 0));
+  if (spec.axes.result_count() == 0 || PointCount(spec.axes.depth) == 0) {
+    return std::make_unique<EmptyContraction>(spec);
+  }
+  if (spec.type == kF32) return std::make_unique<RealContraction<float>>(spec);
+  if (spec.type == kF64) return std::make_unique<RealContraction<double>>(spec);
+  if (spec.type == kS32) return std::make_unique<RealContraction<uint32_t>>(spec);
+  if (spec.type == kC64) return std::make_unique<ComplexContraction<float>>(spec);
+  TILERUN_CHECK(spec.type == kC128);
+  return std::make_unique<ComplexContraction<double>>(spec);
 }
 
 }  // namespace tilerun::library

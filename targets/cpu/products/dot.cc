@@ -1,18 +1,17 @@
 #include "base/status.h"
 #include "compiler/ir/dims.h"
-#include "targets/cpu/library/factories.h"
 #include "targets/cpu/products/contraction.h"
+#include "targets/cpu/products/product_kernel.h"
 
 namespace tilerun::library {
 namespace {
 
 using ir::Attr;
 
-ContractionAxes AxesOf(const ir::Op& op) {
+ContractionAxes AxesOf(const ir::Op& op, const Edges& edges) {
   const Shape& lhs = op.operand_shape(0);
   const Shape& rhs = op.operand_shape(1);
-  const Dims lhs_strides = RowMajorStrides(lhs.dims);
-  const Dims rhs_strides = RowMajorStrides(rhs.dims);
+  const auto& [lhs_strides, rhs_strides] = edges.strides;
   const Dims& lhs_batch = op.Ints(Attr::kLhsBatchingDimensions);
   const Dims& rhs_batch = op.Ints(Attr::kRhsBatchingDimensions);
   const Dims& lhs_depth = op.Ints(Attr::kLhsContractingDimensions);
@@ -43,13 +42,17 @@ ContractionAxes AxesOf(const ir::Op& op) {
   return axes;
 }
 
-class Dot final : public LibraryKernel {
+class Dot final : public ProductKernel {
  public:
-  explicit Dot(const ir::Op& op) : contraction_(Contraction::Plan(op.shape().type, AxesOf(op))) {}
+  Dot(const ir::Op& op, const Edges& edges)
+      : contraction_(Contraction::Plan({op.shape().type,
+                                        AxesOf(op, edges),
+                                        {edges.types[0]},
+                                        {edges.types[1]},
+                                        edges.grain})) {}
 
-  absl::Status Run(const RunInfo&, Operands operands, Results results) const override {
-    contraction_->Run(operands[0], operands[1], results[0]);
-    return absl::OkStatus();
+  void Multiply(Operands operands, Destination out) const override {
+    contraction_->Run({operands[0]}, {operands[1]}, out);
   }
 
  private:
@@ -58,9 +61,11 @@ class Dot final : public LibraryKernel {
 
 }  // namespace
 
-KernelOr MakeDot(const ir::Op& op) {
-  TILERUN_RETURN_IF_ERROR(RequireOneBlasType(op));
-  return std::make_unique<Dot>(op);
+int64_t ResultRunOfDot(const ir::Op& op) { return ResultRun(AxesOf(op, PlainEdges(op))); }
+
+ProductOr MakeDot(const ir::Op& op, const Edges& edges) {
+  TILERUN_RETURN_IF_ERROR(RequireOneSummedType(op));
+  return std::make_unique<Dot>(op, edges);
 }
 
 }  // namespace tilerun::library

@@ -1,15 +1,27 @@
 // The vector code of a matrix product, for one block that fits the second-level cache.
+//
+// It works on words: a float, a double, or four bytes that hold neighbours along the depth. T is
+// double for the second and float for all others, whose sums may be the bits of an s32.
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 
 namespace tilerun::library {
 
 // A register tile has this many rows, and the columns of one panel.
 inline constexpr int64_t kRegisterTileRows = 6;
 
-// The rows of lhs that are packed at a time: whole register tiles and whole cache lines.
-inline constexpr int64_t kPackedRows = 48;
+// How two words are multiplied.
+enum class Arithmetic : uint8_t { kFloats, kBf16Pairs, kIntegers, kS16Pairs, kByteQuads };
+
+// Whether kByteQuads takes the bytes of lhs as signed. Those of rhs always are.
+#if defined(__x86_64__)
+inline constexpr bool kQuadsOfLhsAreSigned = false;
+#else
+inline constexpr bool kQuadsOfLhsAreSigned = true;
+#endif
 
 // Element (i, j) of a matrix lies at data[rows[i] + columns[j]], so any layout is a matrix.
 template <typename T>
@@ -19,41 +31,48 @@ struct OffsetMatrix {
   const int64_t* columns;
 };
 
-// The tables for `rows` repeat their last offset up to a whole register tile, and those for
-// `columns` up to a whole panel.
+// A few vectors' worth of the columns of rhs.
+template <typename T>
+struct Panel {
+  int64_t first_column;
+  int64_t columns;
+  const T* rhs;
+  int64_t rhs_step;        // From one row to the next.
+  bool out_is_contiguous;  // Its columns are neighbours in the result.
+};
+
+// The tables for `rows` repeat their last offset up to a whole register tile.
 template <typename T>
 struct GemmBlock {
   int64_t rows;
-  int64_t columns;
   int64_t depth;
   OffsetMatrix<const T> lhs;
-  OffsetMatrix<const T> rhs;
+  std::span<const Panel<T>> panels;
   OffsetMatrix<T> out;
-  bool accumulate;  // Adds to `out`.
-
-  // If not 0, the rows of rhs are this far apart, and contiguous panels are read where they are.
-  int64_t rhs_step;
-  T* packed_rhs;  // Room for depth * columns, with columns rounded up to whole panels.
-
-  // Null to read lhs where it is. Else room for depth * kPackedRows, and the multiples of
-  // kRegisterTileRows.
-  T* packed_lhs;
-  const int64_t* packed_lhs_columns;
+  bool accumulate;                   // Adds to `out`.
+  const T* initial_sums;             // By column, up to a whole panel. Null for zeros.
+  std::span<const uintptr_t> ahead;  // Cache lines to fetch meanwhile.
 };
 
 template <typename T>
 struct GemmCode {
   int64_t lanes;
   int64_t panel_columns;
+  // Writes each panel's rows one after another, as whole vectors, at to + first_column * depth. The
+  // table of columns repeats its last offset up to a whole vector.
+  void (*pack_rhs)(OffsetMatrix<const T> rhs, int64_t depth, int64_t columns, T* to);
+  // Writes each register tile's rows together, one column after another.
+  void (*pack_lhs)(OffsetMatrix<const T> lhs, int64_t rows, int64_t depth, T* to);
   void (*multiply)(const GemmBlock<T>&);
 };
 
-// For the widest vectors that this CPU has.
+// For the widest vectors that this CPU has. Nothing if it lacks the instruction for kBf16Pairs or
+// kByteQuads. Doubles have only kFloats.
 template <typename T>
-GemmCode<T> BestGemmCode();
+std::optional<GemmCode<T>> BestGemmCode(Arithmetic arithmetic);
 template <>
-GemmCode<float> BestGemmCode();
+std::optional<GemmCode<float>> BestGemmCode(Arithmetic arithmetic);
 template <>
-GemmCode<double> BestGemmCode();
+std::optional<GemmCode<double>> BestGemmCode(Arithmetic arithmetic);
 
 }  // namespace tilerun::library

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "targets/cpu/library/scratch.h"
+#include "base/scratch.h"
 #include "targets/cpu/products/lanewise_block.h"
 #include "targets/cpu/products/multiplier.h"
 
@@ -15,7 +15,7 @@ constexpr int64_t kMaxBlockLength = 1536;  // Along the vector axis.
 constexpr int64_t kMaxBlockVectors = 1536;
 
 template <typename T>
-class Lanewise final : public Multiplier<T> {
+class Lanewise final : public Multiplier {
  public:
   // `vector_axis` is not among `axes`, whose columns are treated as more batch.
   Lanewise(const ContractionAxes& axes, Axis vector_axis)
@@ -37,6 +37,8 @@ class Lanewise final : public Multiplier<T> {
            static_cast<double>(PointCount(depth_axes_) + 3);
   }
 
+  bool CanFinish() const override { return false; }
+
   int64_t Split(int64_t threads) override {
     const int64_t outer = PointCount(outer_axes_);
     const int64_t strips = CeilDiv(rows_, kLanewiseRows);
@@ -48,7 +50,11 @@ class Lanewise final : public Multiplier<T> {
     return outer * row_blocks_ * length_blocks_;
   }
 
-  void RunTask(int64_t task, Range depth, const T* lhs, const T* rhs, T* out) const override {
+  void RunTask(int64_t task, Range depth, Source left, Source right,
+               Destination to) const override {
+    const auto* const lhs = reinterpret_cast<const T*>(left.data);
+    const auto* const rhs = reinterpret_cast<const T*>(right.data);
+    T* const out = reinterpret_cast<T*>(to.data) + to.first;
     const Range rows =
         PartOf(rows_, row_blocks_, task / length_blocks_ % row_blocks_, kLanewiseRows);
     const int64_t outer = task / length_blocks_ / row_blocks_;
@@ -115,10 +121,8 @@ class Lanewise final : public Multiplier<T> {
   int64_t length_blocks_ = 1;
 };
 
-}  // namespace
-
 template <typename T>
-std::unique_ptr<Multiplier<T>> MakeLanewise(const ContractionAxes& axes) {
+std::unique_ptr<Multiplier> MakeFor(const ContractionAxes& axes) {
   ContractionAxes rest = axes;
   rest.batch = OrderedBy(&Axis::out, axes.batch);
   rest.rows = OrderedBy(&Axis::out, axes.rows);
@@ -134,7 +138,13 @@ std::unique_ptr<Multiplier<T>> MakeLanewise(const ContractionAxes& axes) {
   return nullptr;
 }
 
-template std::unique_ptr<Multiplier<float>> MakeLanewise(const ContractionAxes&);
-template std::unique_ptr<Multiplier<double>> MakeLanewise(const ContractionAxes&);
+}  // namespace
+
+std::unique_ptr<Multiplier> MakeLanewise(const ContractionSpec& spec) {
+  if (!IsFloat(spec.type) || !spec.lhs.IsPlain(spec.type) || !spec.rhs.IsPlain(spec.type)) {
+    return nullptr;
+  }
+  return spec.type == ElementType::kF32 ? MakeFor<float>(spec.axes) : MakeFor<double>(spec.axes);
+}
 
 }  // namespace tilerun::library

@@ -1,7 +1,11 @@
 #include "targets/cpu/products/weights_block.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
+#include <numeric>
 
+#include "compiler/eval/convert.h"
 #include "targets/cpu/library/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -72,16 +76,41 @@ struct F16 {
   }
 };
 
-template <typename T, int kBits>
+template <typename T>
 struct Integer {
   using Stored = T;
   template <typename D>
   static HWY_INLINE auto Load(D d, const Stored* from, const float*) {
-    const auto wide = LoadAs<int32_t>(d, from);
-    if constexpr (kBits == 8) {
-      return hn::ConvertTo(d, wide);
-    } else {
-      return hn::ConvertTo(d, hn::ShiftRight<32 - kBits>(hn::ShiftLeft<32 - kBits>(wide)));
+    return hn::ConvertTo(d, LoadAs<int32_t>(d, from));
+  }
+};
+
+// Two integers to a byte.
+template <bool kSigned>
+struct Nibbles {
+  using Stored = uint8_t;
+  template <typename D>
+  static HWY_INLINE auto Load(D d, const Stored* from, [[maybe_unused]] const float* table) {
+    const hn::RebindToUnsigned<D> du;
+    const auto spread = [&](auto tag, int64_t first) HWY_ATTR {
+      uint32_t word = 0;
+      std::memcpy(&word, from + first, (hn::MaxLanes(tag) + 1) / 2);
+      return hn::Set(tag, word);
+    };
+    const auto places = hn::ShiftLeft<2>(hn::And(hn::Iota(du, 0), hn::Set(du, 7)));
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (hn::MaxLanes(D()) == 16) {
+      // The lookup ignores all but the four low bits of an index.
+      const hn::Half<decltype(du)> half;
+      const auto codes = hn::Combine(du, spread(half, 4), spread(half, 0)) >> places;
+      return hn::TableLookupLanes(hn::LoadU(d, table), hn::Indices512<float>{codes.raw});
+    } else
+#endif
+    {
+      const hn::RebindToSigned<D> di;
+      const auto high = spread(du, 0) << hn::Sub(hn::Set(du, 28), places);
+      return hn::ConvertTo(d, kSigned ? hn::ShiftRight<28>(hn::BitCast(di, high))
+                                      : hn::BitCast(di, hn::ShiftRight<28>(high)));
     }
   }
 };
@@ -109,8 +138,31 @@ struct F8E4M3FN {
 };
 
 template <typename Format>
-HWY_INLINE const auto* ElementsOf(const WeightLines& lines) {
-  return reinterpret_cast<const typename Format::Stored*>(lines.data);
+constexpr int64_t kBits = 8 * sizeof(typename Format::Stored);
+template <bool kSigned>
+constexpr int64_t kBits<Nibbles<kSigned>> = 4;
+
+// Up to the byte that holds an element, whose index is not negative.
+template <typename Format>
+constexpr int64_t BytesOf(int64_t index) {
+  return kBits<Format> == 4 ? index >> 1 : index * (kBits<Format> / 8);
+}
+
+// `at` holds the element `index`, which for more than one lane starts a byte.
+template <typename Format, typename D>
+HWY_INLINE auto Load(D d, const std::byte* at, int64_t index, const float* table) {
+  const auto* const stored = reinterpret_cast<const typename Format::Stored*>(at);
+  if constexpr (kBits<Format> == 4 && hn::MaxLanes(D()) == 1) {
+    return hn::Set(d, table[*stored >> (index % 2 * 4) & 15]);
+  } else {
+    return Format::Load(d, stored, table);
+  }
+}
+
+template <int64_t kBytes>
+HWY_INLINE void Prefetch(const std::byte* first) {
+  __builtin_prefetch(first, 0, 2);
+  if constexpr (kBytes > kCacheLine) Prefetch<kBytes - kCacheLine>(first + kCacheLine);
 }
 
 // Covers as many columns from `first` on as whole register tiles do, and returns where they end.
@@ -120,30 +172,29 @@ HWY_NOINLINE int64_t AddRegisterTiles(Rows<const float> x, WeightLines lines, co
   const D d;
   constexpr int64_t kStep = hn::MaxLanes(D());
   constexpr int64_t kColumns = kVectors * kStep;
-  constexpr auto kElementsInLine =
-      static_cast<int64_t>(kCacheLine / sizeof(typename Format::Stored));
-  const int64_t ahead = lines.count * lines.step;
+  const int64_t step = BytesOf<Format>(lines.step);
+  const int64_t ahead = lines.count * step;
   for (; first + kColumns <= lines.length; first += kColumns) {
     hn::Vec<D> sums[kRows][kVectors];
     TILERUN_UNROLL for (auto& row : sums) {
       TILERUN_UNROLL for (auto& sum : row) sum = hn::Zero(d);
     }
-    const auto* weights = ElementsOf<Format>(lines) + first;
-    for (int64_t k = 0; k < lines.count; ++k, weights += lines.step) {
-      TILERUN_UNROLL for (int64_t j = 0; j < kColumns; j += kElementsInLine)
-          __builtin_prefetch(weights + ahead + j, 0, 2);
+    const std::byte* weights = lines.data + BytesOf<Format>(first);
+    for (int64_t k = 0; k < lines.count; ++k, weights += step) {
+      Prefetch<BytesOf<Format>(kColumns)>(weights + ahead);
       if constexpr (kRows <= kVectors) {
         hn::Vec<D> left[kRows];
         TILERUN_UNROLL for (int r = 0; r < kRows; ++r) left[r] = hn::Set(d, x.data[r * x.step + k]);
         TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) {
-          const auto right = Format::Load(d, weights + v * kStep, lines.table);
+          const auto right =
+              Load<Format>(d, weights + BytesOf<Format>(v * kStep), first, lines.table);
           TILERUN_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] =
               hn::MulAdd(left[r], right, sums[r][v]);
         }
       } else {
         hn::Vec<D> right[kVectors];
         TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) right[v] =
-            Format::Load(d, weights + v * kStep, lines.table);
+            Load<Format>(d, weights + BytesOf<Format>(v * kStep), first, lines.table);
         TILERUN_UNROLL for (int r = 0; r < kRows; ++r) {
           const auto left = hn::Set(d, x.data[r * x.step + k]);
           TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
@@ -168,15 +219,19 @@ HWY_INLINE Rows<T> From(Rows<T> rows, int64_t first) {
   return {rows.data + first * rows.step, rows.count - first, rows.step};
 }
 
+// The most rows of a register tile of two vectors.
+constexpr int kMostRows = HWY_ARCH_X86 && HWY_MAX_BYTES < 64 ? 6 : 8;
+
 template <typename Format>
 void AddLines(Rows<const float> x, WeightLines lines, const float* scales, Rows<float> out) {
+  constexpr int kVectorsOfOneRow = kLanes > 8 ? 4 : 8;
   while (x.count > 0) {
-    const int64_t rows = x.count >= 6 ? 6 : x.count >= 4 ? 4 : x.count >= 2 ? 2 : 1;
-    const int64_t done =
-        rows == 6   ? AddRegisterTiles<Format, Whole, 6, 2>(x, lines, scales, out, 0)
-        : rows == 4 ? AddRegisterTiles<Format, Whole, 4, 2>(x, lines, scales, out, 0)
-        : rows == 2 ? AddRegisterTiles<Format, Whole, 2, 4>(x, lines, scales, out, 0)
-                    : AddRegisterTiles<Format, Whole, 1, 8>(x, lines, scales, out, 0);
+    const int64_t rows = x.count >= kMostRows ? kMostRows : x.count >= 4 ? 4 : x.count >= 2 ? 2 : 1;
+    const auto add = rows == kMostRows ? AddRegisterTiles<Format, Whole, kMostRows, 2>
+                     : rows == 4       ? AddRegisterTiles<Format, Whole, 4, 2>
+                     : rows == 2       ? AddRegisterTiles<Format, Whole, 2, 4>
+                                       : AddRegisterTiles<Format, Whole, 1, kVectorsOfOneRow>;
+    const int64_t done = add(x, lines, scales, out, 0);
     for (int64_t r = 0; done < lines.length && r < rows; ++r) {
       const int64_t rest =
           AddRegisterTiles<Format, Whole, 1, 1>(From(x, r), lines, scales, From(out, r), done);
@@ -198,19 +253,16 @@ HWY_NOINLINE void DotRegisterTile(Rows<const float> x, WeightLines lines, LineSc
   const D d;
   hn::Vec<D> sums[kRows][kLines];
   TILERUN_UNROLL for (auto& row : sums) { TILERUN_UNROLL for (auto& sum : row) sum = hn::Zero(d); }
-  const auto* const weights = ElementsOf<Format>(lines);
+  const int64_t step = BytesOf<Format>(lines.step);
   int64_t group = kScaled ? begin / scales.group : 0;
   for (int64_t k = begin; k < end; ++group) {
     const int64_t stop = kScaled ? std::min(end, (group + 1) * scales.group) : end;
     for (; k < stop; k += hn::MaxLanes(D())) {
       // The next tile's lines follow these, so this walks through them at the same rate.
-      __builtin_prefetch(weights + kLines * (lines.step + k), 0, 2);
-      if constexpr (kLines * sizeof(*weights) * hn::MaxLanes(D()) > kCacheLine) {
-        __builtin_prefetch(weights + kLines * (lines.step + k) + kCacheLine / sizeof(*weights), 0,
-                           2);
-      }
+      const int64_t done = BytesOf<Format>(k);
+      Prefetch<BytesOf<Format>(kLines * hn::MaxLanes(D()))>(lines.data + kLines * (step + done));
       TILERUN_UNROLL for (int j = 0; j < kLines; ++j) {
-        auto right = Format::Load(d, weights + j * lines.step + k, lines.table);
+        auto right = Load<Format>(d, lines.data + j * step + done, k, lines.table);
         if constexpr (kScaled)
           right = hn::Mul(right, hn::Set(d, scales.data[j * scales.step + group]));
         TILERUN_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -251,7 +303,7 @@ void DotFourLines(Rows<const float> x, WeightLines lines, LineScales scales, Row
             std::min(begin + kMaxStretch / kLanes, lines.length));
       }
     }
-    lines.data += lines.step * sizeof(typename Format::Stored);
+    lines.data += BytesOf<Format>(lines.step);
     if (kScaled) scales.data += scales.step;
     ++out.data;
   }
@@ -264,58 +316,46 @@ void DotLines(Rows<const float> x, WeightLines lines, LineScales scales, Rows<fl
     lines.count = std::min<int64_t>(left, 4);
     (scales.data != nullptr ? DotFourLines<Format, true>
                             : DotFourLines<Format, false>)(x, lines, scales, out);
-    lines.data += lines.count * lines.step * sizeof(typename Format::Stored);
+    lines.data += lines.count * BytesOf<Format>(lines.step);
     if (scales.data != nullptr) scales.data += lines.count * scales.step;
     out.data += lines.count;
   }
 }
 
-template <typename Format, typename D>
-HWY_INLINE void WidenVector(const typename Format::Stored* from, const float* table,
-                            const float* scales, float* to) {
-  const auto values = Format::Load(D(), from, table);
-  hn::StoreU(scales != nullptr ? hn::Mul(values, hn::LoadU(D(), scales)) : values, D(), to);
-}
-
-// A few lines at a time cross all the panels, so that memory is read in long streams.
 template <typename Format>
-void Widen(WeightLines lines, const float* scales, Panels out) {
-  constexpr int64_t kLinesAtOnce = 8;
-  for (int64_t first = 0; first < lines.count; first += kLinesAtOnce) {
-    const int64_t last = std::min(first + kLinesAtOnce, lines.count);
-    float* panel = out.data;
-    for (int64_t start = 0; start < lines.length; start += out.width, panel += out.step) {
-      const int64_t width = std::min(out.width, lines.length - start);
-      const auto scale = [&](int64_t j) {
-        return scales != nullptr ? scales + start + j : nullptr;
-      };
-      for (int64_t k = first; k < last; ++k) {
-        const auto* const from = ElementsOf<Format>(lines) + k * lines.step + start;
-        float* const to = panel + k * out.width;
-        __builtin_prefetch(from + 2 * kLinesAtOnce * lines.step, 0, 2);
-        int64_t j = 0;
-        for (; j + kLanes <= width; j += kLanes)
-          WidenVector<Format, Whole>(from + j, lines.table, scale(j), to + j);
-        for (; j < width; ++j) WidenVector<Format, Single>(from + j, lines.table, scale(j), to + j);
-      }
+void Widen(const std::byte* data, int64_t first, int64_t count, const float* table, Factors factors,
+           float* to) {
+  const auto widen = [&](auto d, int64_t j) HWY_ATTR {
+    auto values = Load<Format>(d, data + BytesOf<Format>(first + j), first + j, table);
+    if (factors.data != nullptr) {
+      values = hn::Mul(
+          values, factors.step == 0 ? hn::Set(d, *factors.data) : hn::LoadU(d, factors.data + j));
     }
-  }
+    hn::StoreU(values, d, to + j);
+    return static_cast<int64_t>(hn::Lanes(d));
+  };
+  int64_t j = kBits<Format> == 4 && first % 2 == 1 ? widen(Single(), 0) : 0;
+  while (j + kLanes <= count) j += widen(Whole(), j);
+  while (j < count) j += widen(Single(), j);
 }
 
 template <typename Format>
 WeightsCode CodeFor() {
-  return {AddLines<Format>, DotLines<Format>, Widen<Format>};
+  return {.add_lines = AddLines<Format>,
+          .dot_lines = DotLines<Format>,
+          .widen = Widen<Format>,
+          .most_added_rows = kMostRows == 6 ? 6 : 16};
 }
 
 }  // namespace
 
-WeightsCode WeightsCodeFor(ElementType type) {
+WeightsCode WeightsCodeFor(ElementType type, bool is_packed) {
+  if (is_packed) return IsSigned(type) ? CodeFor<Nibbles<true>>() : CodeFor<Nibbles<false>>();
   if (type == ElementType::kF32) return CodeFor<F32>();
   if (type == ElementType::kBF16) return CodeFor<Bf16>();
   if (type == ElementType::kF16) return CodeFor<F16>();
-  if (type == ElementType::kS8) return CodeFor<Integer<int8_t, 8>>();
-  if (type == ElementType::kU8) return CodeFor<Integer<uint8_t, 8>>();
-  if (type == ElementType::kS4) return CodeFor<Integer<int8_t, 4>>();
+  if (type == ElementType::kS8) return CodeFor<Integer<int8_t>>();
+  if (type == ElementType::kU8) return CodeFor<Integer<uint8_t>>();
   if constexpr (kHasHalves) {
     if (type == ElementType::kF8E4M3FN) return CodeFor<F8E4M3FN>();
   }
@@ -330,7 +370,33 @@ namespace tilerun::library {
 
 HWY_EXPORT(WeightsCodeFor);
 
-WeightsCode BestWeightsCode(ElementType type) { return HWY_DYNAMIC_DISPATCH(WeightsCodeFor)(type); }
+namespace {
+
+using ByteValues = std::array<float, 256>;
+
+const float* TableOf(ElementType type) {
+  static const auto* const tables = [] {
+    auto* all = new std::array<ByteValues, kElementTypeCount>();
+    std::array<uint8_t, 256> bytes;
+    std::iota(bytes.begin(), bytes.end(), 0);
+    for (int i = 0; i < kElementTypeCount; ++i) {
+      const auto each = static_cast<ElementType>(i);
+      if (ByteWidth(each) != 1) continue;
+      eval::Convert(each, reinterpret_cast<const std::byte*>(bytes.data()), ElementType::kF32,
+                    reinterpret_cast<std::byte*>((*all)[i].data()), std::ssize(bytes));
+    }
+    return all;
+  }();
+  return (*tables)[static_cast<size_t>(type)].data();
+}
+
+}  // namespace
+
+WeightsCode BestWeightsCode(ElementType type, bool is_packed) {
+  WeightsCode code = HWY_DYNAMIC_DISPATCH(WeightsCodeFor)(type, is_packed);
+  code.table = TableOf(type);
+  return code;
+}
 
 }  // namespace tilerun::library
 #endif

@@ -15,7 +15,7 @@ struct WeightLines {
   int64_t count;
   int64_t length;
   int64_t step;        // From one line to the next, in elements.
-  const float* table;  // The value of each byte, for a type that has no code of its own.
+  const float* table;  // WeightsCode's.
 };
 
 // Rows of f32, `step` apart.
@@ -33,12 +33,10 @@ struct LineScales {
   int64_t group;
 };
 
-// Lines cut into panels of `width` places. Each panel has its parts of all lines, one after
-// another.
-struct Panels {
-  float* data;
-  int64_t width;  // A multiple of the vectors' lanes, or the whole length.
-  int64_t step;   // From one panel to the next.
+// A factor for each of some neighbours.
+struct Factors {
+  const float* data;  // Null if there are none.
+  int64_t step;       // 0 or 1.
 };
 
 struct WeightsCode {
@@ -49,11 +47,18 @@ struct WeightsCode {
   // Each line is a column. Sets out[i][j] to the sum over k of x[i][k] * lines[j][k].
   void (*dot_lines)(Rows<const float> x, WeightLines lines, LineScales scales, Rows<float> out);
 
-  // Writes the lines as f32, times scales[j] at each place j if there are any.
-  void (*widen)(WeightLines lines, const float* scales, Panels out);
+  // Writes `count` elements from the `first` on as f32, times their factors.
+  void (*widen)(const std::byte* data, int64_t first, int64_t count, const float* table,
+                Factors factors, float* to);
+
+  const float* table;  // The value of each byte, if the type has one byte or less.
+
+  // Up to here, widening again for each few rows costs less than packing does.
+  int64_t most_added_rows;
 };
 
-// `type` is f32, f16, bf16, or a real type of at most 8 bits.
-WeightsCode BestWeightsCode(ElementType type);
+// `type` is f32, f16, bf16, or a real type of at most 8 bits. If it is packed, it is s4 or u4, and
+// each line starts on a whole byte.
+WeightsCode BestWeightsCode(ElementType type, bool is_packed);
 
 }  // namespace tilerun::library

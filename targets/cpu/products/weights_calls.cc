@@ -1,5 +1,6 @@
-// The builtins that multiply by a matrix from a stack. A backend_config of "transposed" means that
-// each matrix is stored as [columns, depth].
+// The builtins that multiply by a matrix from a stack. A backend_config is a list of words with
+// commas between them. "transposed" means that each matrix is stored as [columns, depth]. "s4" or
+// "u4" means that the stack is of u8, each of which holds two of that type.
 //
 //   tilerun.weights_product(x, stack, layer[, scales])  x @ (stack[layer] * scales)
 //   tilerun.ragged_dot(x, stack, sizes)                 Each group of x's rows by its own matrix.
@@ -9,9 +10,12 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
+#include <string>
 
-#include "targets/cpu/library/factories.h"
-#include "targets/cpu/products/contraction.h"
+#include "absl/strings/str_split.h"
+#include "base/scratch.h"
+#include "targets/cpu/products/product_kernel.h"
 #include "targets/cpu/products/weights.h"
 
 namespace tilerun::library {
@@ -36,10 +40,19 @@ bool HasRanks(const ir::Op& op, const Dims& ranks) {
 // Nothing unless `x`, the stack and the result agree.
 std::optional<WeightsLayout> LayoutOf(const ir::Op& op) {
   const Shape& x = op.operand_shape(0);
-  const Shape& stack = op.operand_shape(1);
-  const bool is_transposed = op.String(ir::Attr::kBackendConfig) == "transposed";
-  const WeightsLayout layout = {stack.type, stack.dims[is_transposed ? 2 : 1],
-                                stack.dims[is_transposed ? 1 : 2], is_transposed};
+  const std::set<std::string> words = absl::StrSplit(op.String(ir::Attr::kBackendConfig), ',');
+  const bool is_transposed = words.contains("transposed");
+  Shape stack = op.operand_shape(1);
+  const bool is_packed = stack.type == kU8 && (words.contains("s4") || words.contains("u4"));
+  if (is_packed) {
+    stack.type = words.contains("s4") ? kS4 : kU4;
+    stack.dims[2] *= 2;
+  }
+  const WeightsLayout layout = {.type = stack.type,
+                                .depth = stack.dims[is_transposed ? 2 : 1],
+                                .columns = stack.dims[is_transposed ? 1 : 2],
+                                .is_transposed = is_transposed,
+                                .is_packed = is_packed};
   const bool is_read =
       stack.type == kF32 || stack.type == kF16 || stack.type == kBF16 || ByteWidth(stack.type) == 1;
   const bool suits = (x.type == kF32 && is_read) || (x.type == kF64 && stack.type == kF64);
@@ -49,22 +62,31 @@ std::optional<WeightsLayout> LayoutOf(const ir::Op& op) {
   return std::nullopt;
 }
 
-class WeightsCall final : public LibraryKernel {
+class WeightsCall final : public ProductKernel {
  public:
-  WeightsCall(const ir::Op& op, const WeightsLayout& layout)
-      : product_(layout), rows_(op.shape().dims[0]), layers_(op.operand_shape(1).dims[0]) {}
+  WeightsCall(const ir::Op& op, const WeightsLayout& layout, int64_t grain)
+      : product_(layout), result_(op.shape()), layers_(op.operand_shape(1).dims[0]) {
+    if (!product_.Streams(rows())) in_tiles_ = Contraction::Plan(SpecOf(layout, rows(), grain));
+  }
 
-  absl::Status Run(const RunInfo&, Operands operands, Results results) const override {
+  void Multiply(Operands operands, Destination out) const override {
     const int64_t layer = std::clamp<int64_t>(*Integers(operands[2]), 0, layers_ - 1);
-    product_.Run(rows_, Floats(operands[0]), operands[1] + layer * product_.weight_bytes(),
-                 operands.size() > 3 ? Floats(operands[3]) : nullptr,
-                 reinterpret_cast<float*>(results[0]));
-    return absl::OkStatus();
+    const Source weights = {operands[1] + layer * product_.weight_bytes(),
+                            operands.size() > 3 ? Floats(operands[3]) : nullptr};
+    if (in_tiles_ != nullptr) return in_tiles_->Run({operands[0]}, weights, out);
+    const ScratchBytes sums(out.epilogue != nullptr ? result_.byte_size() : 0);
+    product_.Stream(rows(), Floats(operands[0]), weights,
+                    reinterpret_cast<float*>(out.epilogue != nullptr ? sums.data() : out.data));
+    if (out.epilogue != nullptr) (*out.epilogue)(sums.data(), 0, result_.element_count());
   }
 
  private:
+  int64_t rows() const { return result_.dims[0]; }
+
   WeightsProduct product_;
-  int64_t rows_, layers_;
+  Shape result_;
+  int64_t layers_;
+  std::unique_ptr<Contraction> in_tiles_;  // Null if the weights stream.
 };
 
 // Groups end where the rows do, and one of a negative size is empty. Returns the end of the last.
@@ -82,9 +104,8 @@ int64_t ForEachGroup(const ir::Op& op, Operands operands,
 
 class RaggedDot final : public LibraryKernel {
  public:
-  RaggedDot(const ir::Op& op, const WeightsLayout& layout) : op_(op), layout_(layout) {
-    if (layout.type != kF64) product_.emplace(layout);
-  }
+  RaggedDot(const ir::Op& op, const WeightsLayout& layout)
+      : op_(op), layout_(layout), product_(layout) {}
 
   absl::Status Run(const RunInfo&, Operands operands, Results results) const override {
     const int64_t depth = layout_.depth;
@@ -92,13 +113,12 @@ class RaggedDot final : public LibraryKernel {
     const int64_t bytes = ByteWidth(op_.shape().type);
     const int64_t end = ForEachGroup(op_, operands, [&](int64_t group, Range rows) {
       const std::byte* const x = operands[0] + rows.begin * depth * bytes;
-      const std::byte* const weights =
-          operands[1] + group * depth * columns * ByteWidth(layout_.type);
+      const std::byte* const weights = operands[1] + group * product_.weight_bytes();
       std::byte* const out = results[0] + rows.begin * columns * bytes;
-      if (product_)
-        return product_->Run(rows.size(), Floats(x), weights, nullptr,
-                             reinterpret_cast<float*>(out));
-      Contraction::Plan(kF64, AxesOf(layout_, rows.size(), columns))->Run(x, weights, out);
+      if (product_.Streams(rows.size())) {
+        return product_.Stream(rows.size(), Floats(x), {weights}, reinterpret_cast<float*>(out));
+      }
+      Contraction::Plan(SpecOf(layout_, rows.size()))->Run({x}, {weights}, {out});
     });
     std::fill(results[0] + end * columns * bytes, results[0] + op_.shape().byte_size(),
               std::byte{0});
@@ -108,7 +128,7 @@ class RaggedDot final : public LibraryKernel {
  private:
   const ir::Op& op_;
   WeightsLayout layout_;
-  std::optional<WeightsProduct> product_;
+  WeightsProduct product_;
 };
 
 class RaggedOuter final : public LibraryKernel {
@@ -123,9 +143,10 @@ class RaggedOuter final : public LibraryKernel {
       const ContractionAxes axes = {.rows = {{.size = height, .lhs = 1, .out = width}},
                                     .columns = {{.size = width, .rhs = 1, .out = 1}},
                                     .depth = {{.size = rows.size(), .lhs = height, .rhs = width}}};
-      Contraction::Plan(op_.shape().type, axes)
-          ->Run(operands[0] + rows.begin * height * bytes, operands[1] + rows.begin * width * bytes,
-                results[0] + group * height * width * bytes);
+      Contraction::Plan({op_.shape().type, axes})
+          ->Run({operands[0] + rows.begin * height * bytes},
+                {operands[1] + rows.begin * width * bytes},
+                {results[0] + group * height * width * bytes});
     });
     return absl::OkStatus();
   }
@@ -136,7 +157,12 @@ class RaggedOuter final : public LibraryKernel {
 
 }  // namespace
 
-KernelOr MakeWeightsProduct(const ir::Op& op) {
+int64_t ResultRunOfWeightsProduct(const ir::Op& op) {
+  const std::optional<WeightsLayout> layout = LayoutOf(op);
+  return layout && !WeightsProduct(*layout).Streams(op.shape().dims[0]) ? layout->columns : 0;
+}
+
+ProductOr MakeWeightsProduct(const ir::Op& op, const Edges& edges) {
   if (!HasRanks(op, {2, 3, 0}) && !HasRanks(op, {2, 3, 0, 2})) return Malformed(op);
   std::optional<WeightsLayout> layout = LayoutOf(op);
   if (!layout || layout->type == kF64 || op.operand_shape(1).element_count() == 0 ||
@@ -152,7 +178,7 @@ KernelOr MakeWeightsProduct(const ir::Op& op) {
     }
     layout->group = layout->depth / groups;
   }
-  return std::make_unique<WeightsCall>(op, *layout);
+  return std::make_unique<WeightsCall>(op, *layout, edges.grain);
 }
 
 KernelOr MakeRaggedDot(const ir::Op& op) {

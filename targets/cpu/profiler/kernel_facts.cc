@@ -22,9 +22,15 @@ double FlopsOf(const ir::Op& op) {
   return (cost.flops + ir::kFlopsPerTranscendental * cost.transcendentals) * (is_wide ? 2 : 1);
 }
 
+std::string_view NameOf(const ir::Op& op) {
+  return op.opcode == ir::Opcode::kCustomCall ? op.String(ir::Attr::kCallTargetName)
+                                              : ir::Name(op.opcode);
+}
+
 void AppendLeaves(const ir::Op& op, std::vector<const ir::Op*>& leaves) {
-  if (op.opcode != ir::Opcode::kFusion) return leaves.push_back(&op);
-  for (const auto& inner : op.regions[0].ops) AppendLeaves(*inner, leaves);
+  if (op.opcode != ir::Opcode::kFusion && !ir::IsLoopOrCase(op.opcode))
+    return leaves.push_back(&op);
+  for (const auto& inner : op.regions.back().ops) AppendLeaves(*inner, leaves);
 }
 
 template <typename Key>
@@ -34,15 +40,20 @@ std::vector<std::pair<Key, double>> DearestFirst(const std::map<Key, double>& we
   return sorted;
 }
 
-KernelFacts Describe(const ir::Op& op) {
-  KernelFacts facts = {.name = op.opcode == ir::Opcode::kCustomCall
-                                   ? op.String(ir::Attr::kCallTargetName)
-                                   : std::string(ir::Name(op.opcode)),
+// A loop over blocks is timed as a whole, so it counts as one kernel.
+KernelFacts Describe(const ir::Op& op, bool is_over_blocks = false) {
+  KernelFacts facts = {.name = std::string(NameOf(op)),
                        .shape = op.results.empty() ? "" : op.shape().ToString(),
                        .lines = {{op.location, 1}}};
-  if (ir::IsLoopOrCase(op.opcode)) return facts;
-  facts.bytes = ir::CostOf(op).bytes_accessed;
-  if (op.opcode != ir::Opcode::kFusion) {
+  if (is_over_blocks) {
+    facts.name = "blocks";
+    facts.shape = op.result(1)->shape.ToString();
+  } else if (ir::IsLoopOrCase(op.opcode)) {
+    return facts;
+  } else {
+    facts.bytes = ir::CostOf(op).bytes_accessed;
+  }
+  if (op.opcode != ir::Opcode::kFusion && !is_over_blocks) {
     facts.flops = FlopsOf(op);
     return facts;
   }
@@ -61,8 +72,8 @@ KernelFacts Describe(const ir::Op& op) {
     const Line line = leaf->location ? Line(leaf->location->file, leaf->location->line) : Line();
     locations.try_emplace(line, leaf->location);
     by_line[line] += weight;
-    by_name[ir::Name(leaf->opcode)] += weight;
-    facts.flops += flops;
+    by_name[NameOf(*leaf)] += weight;
+    facts.flops += flops * static_cast<double>(ir::TripCount(op).value_or(1));
     total += weight;
   }
   if (total == 0) return facts;
@@ -88,14 +99,14 @@ std::vector<KernelFacts> DescribeKernels(const runtime::LoadedProgram& program) 
   program.WalkThunks([&](const runtime::Thunk& thunk) {
     const int position = static_cast<int>(kernels.size());
     KernelFacts& facts =
-        kernels.emplace_back(thunk.op() != nullptr ? Describe(*thunk.op())
+        kernels.emplace_back(thunk.op() != nullptr ? Describe(*thunk.op(), thunk.kind() == "blocks")
                                                    : KernelFacts{.name = std::string(thunk.kind()),
                                                                  .lines = {{nullptr, 1}}});
     facts.kind = thunk.kind();
     for (const runtime::Access& access : thunk.accesses()) {
       const auto size = static_cast<double>(access.slice.size);
       const auto kind = program.plan().allocations[access.slice.allocation].kind;
-      if (thunk.op() == nullptr) facts.bytes += size;
+      if (thunk.op() == nullptr || thunk.kind() == "blocks") facts.bytes += size;
       if (kind == proto::Allocation::PARAMETER || kind == proto::Allocation::CONSTANT)
         facts.argument_bytes += size;
     }

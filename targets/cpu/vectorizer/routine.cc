@@ -34,8 +34,9 @@ void AddInnerFusions(const ir::Block& region, Routine& routine) {
 
 }  // namespace
 
-Routine::Routine(const ir::Op& fusion, const CpuMachine& machine, Usage usage)
+Routine::Routine(const ir::Op& fusion, const CpuMachine& machine, Usage usage, Sums sums)
     : buffers(ir::ShapesOf(ir::Join(fusion.operands, ir::ResultsOf(fusion)))),
+      sums(sums),
       input_count(static_cast<int>(fusion.operands.size())),
       passed_count(static_cast<int>(buffers.size())) {
   if (fusion.attributes.Find(ir::Attr::kBlockCount) != nullptr) {
@@ -44,6 +45,7 @@ Routine::Routine(const ir::Op& fusion, const CpuMachine& machine, Usage usage)
   } else {
     Stage& stage = stages.emplace_back(Stage{loops::Lower(fusion.regions[0])});
     for (int buffer = 0; buffer < passed_count; ++buffer) stage.buffers.push_back(buffer);
+    if (sums.parts > 0) StepByBlocks(stage.kernel, sums.parts);
   }
   for (Stage& stage : stages) {
     Vectorize(stage.kernel, machine, usage);
@@ -55,6 +57,7 @@ Routine::Routine(const ir::Op& fusion, const CpuMachine& machine, Usage usage)
 }
 
 bool Routine::CanOverwrite(int operand, int result) const {
+  if (operand == sums.operand || operand >= input_count) return false;
   if (stages.size() == 1) return stages[0].kernel.CanOverwrite(operand, result);
   bool overwritten = false;
   for (const auto& [kernel, used] : stages) {

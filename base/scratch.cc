@@ -1,9 +1,9 @@
-#include "targets/cpu/library/scratch.h"
+#include "base/scratch.h"
 
 #include <array>
 #include <utility>
 
-namespace tilerun::library {
+namespace tilerun {
 namespace {
 
 constexpr size_t kMaxKeptBytes = size_t{32} << 20;
@@ -14,7 +14,7 @@ struct KeptBlocks {
     AlignedBytes bytes;
     size_t capacity = 0;
   };
-  std::array<Block, 16> by_depth;
+  std::array<Block, 32> by_depth;
   size_t depth = 0;
   size_t total_bytes = 0;
 };
@@ -46,4 +46,4 @@ ScratchBytes::~ScratchBytes() {
   }
 }
 
-}  // namespace tilerun::library
+}  // namespace tilerun

@@ -5,7 +5,7 @@
 
 #include "base/aligned_bytes.h"
 
-namespace tilerun::library {
+namespace tilerun {
 
 // Uninitialised, aligned working memory for the length of a scope. Each thread keeps a bounded
 // amount for its next kernel, which then neither allocates nor takes page faults.
@@ -35,4 +35,4 @@ class Scratch {
   ScratchBytes bytes_;
 };
 
-}  // namespace tilerun::library
+}  // namespace tilerun

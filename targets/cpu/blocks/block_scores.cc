@@ -1,0 +1,119 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "absl/container/flat_hash_map.h"
+#include "base/arithmetic.h"
+#include "compiler/ir/control_flow.h"
+#include "compiler/ir/threshold.h"
+#include "targets/cpu/blocks/write_sweep.h"
+#include "targets/cpu/passes/passes.h"
+#include "targets/cpu/passes/redirect.h"
+
+namespace tilerun::cpu {
+namespace {
+
+using ir::Op;
+using ir::Threshold;
+
+// Smaller scores cost less to keep for a gradient than to compute again.
+constexpr Threshold<int64_t> kLeastRepeatedBytes(8 << 20);
+// Each block packs all the columns, so it wants this many rows if they fit in so many bytes.
+constexpr Threshold<int64_t> kIdealRows(96, /*least=*/3);
+constexpr Threshold<int64_t> kLeastRows(24, /*least=*/3);
+constexpr Threshold<int64_t> kMostBlockBytes(4 << 20);
+// As in write_sweep.cc.
+constexpr Threshold<int64_t> kLeastProducts(256 << 10);
+
+// The divisor of `size` in [least, most] that is nearest to `ideal`, or else `otherwise`.
+int64_t DivisorNear(int64_t size, int64_t ideal, int64_t least, int64_t most, int64_t otherwise) {
+  int64_t best = 0;
+  for (int64_t divisor = least; divisor <= std::min(most, size); ++divisor) {
+    if (size % divisor == 0 && (best == 0 || std::abs(divisor - ideal) <= std::abs(best - ideal)))
+      best = divisor;
+  }
+  return best > 0 ? best : otherwise;
+}
+
+// By label. Rows are cut to fit the cache, and small matrices are taken several at a time.
+Dims BlockSizes(const Scores& scores, const CpuMachine& machine) {
+  const int64_t row_bytes = scores.columns() * scores.element_bytes;
+  const int64_t fitting = Threshold<int64_t>(machine.l2_bytes / 4) / row_bytes;
+  const int64_t wanted = std::clamp<int64_t>(kMostBlockBytes / row_bytes, kLeastRows, kIdealRows);
+  const int64_t ideal =
+      std::max({fitting, wanted, kLeastProducts / scores.columns() / scores.depth});
+  Dims sizes = scores.sizes;
+  int64_t& last = sizes[scores.first_column - 1];
+  if (2 * last > 3 * ideal)
+    last = DivisorNear(last, ideal, CeilDiv(2 * ideal, 3), 3 * ideal / 2, ideal);
+  for (int64_t label = scores.first_column - 2, rows = last; label >= 0; rows *= sizes[label--]) {
+    const int64_t more = (label >= scores.first_row ? ideal : fitting / 4) / rows;
+    sizes[label] = DivisorNear(sizes[label], more, 1, more, 1);
+  }
+  return sizes;
+}
+
+// Moves each op's producers, and the side effects before it, ahead of it. The rest keep their
+// order.
+void RestoreOrder(ir::Block& block) {
+  absl::flat_hash_map<const Op*, size_t> positions;
+  std::vector<const Op*> effect_before(block.ops.size());
+  for (const Op* last_effect = nullptr; const auto& op : block.ops) {
+    if (ir::HasSideEffect(*op))
+      effect_before[positions.size()] = std::exchange(last_effect, op.get());
+    positions.emplace(op.get(), positions.size());
+  }
+  std::vector<std::unique_ptr<Op>> unplaced = std::exchange(block.ops, {});
+  for (size_t next = 0; next < unplaced.size(); ++next) {
+    for (std::vector<size_t> stack = {next}; !stack.empty();) {
+      const size_t top = stack.back();
+      const auto wait_for = [&](const Op* op) {
+        if (op != nullptr && unplaced[positions[op]] != nullptr) stack.push_back(positions[op]);
+      };
+      if (unplaced[top] != nullptr) {
+        wait_for(effect_before[top]);
+        for (const ir::Value* operand : unplaced[top]->operands) wait_for(operand->producer);
+        if (stack.back() != top) continue;
+        block.ops.push_back(std::move(unplaced[top]));
+      }
+      stack.pop_back();
+    }
+  }
+}
+
+void BlockScoresOf(const Op& dot, ir::Block& block, const CpuMachine& machine) {
+  const auto [scores, sweeps] = FindSweeps(block, dot);
+  if (sweeps.empty() || (sweeps.size() > 1 && dot.shape().byte_size() < kLeastRepeatedBytes))
+    return;
+  const Dims sizes = BlockSizes(scores, machine);
+  if (2 * Product(sizes) > Product(scores.sizes)) return;
+  Redirections outputs;
+  ir::Builder b(block, dot.location);
+  for (const Sweep& sweep : sweeps) {
+    const ir::Values wholes = WriteSweep(scores, sweep, sizes, b);
+    for (size_t i = 0; i < wholes.size(); ++i)
+      outputs[sweep.nodes[sweep.outputs[i].node].value] = wholes[i];
+  }
+  Redirect(block, outputs);
+  RestoreOrder(block);
+}
+
+}  // namespace
+
+void BlockScores(ir::Block& main, const CpuMachine& machine) {
+  const Threshold<int64_t> least_bytes(machine.l2_bytes / 2);
+  const auto fits_s32 = [](int64_t size) { return size <= std::numeric_limits<int32_t>::max(); };
+  ir::ForEachArrayBlock(main, [&](ir::Block& block) {
+    std::vector<const Op*> dots;
+    for (const auto& op : block.ops) {
+      if (MakesScores(*op) && op->shape().byte_size() >= least_bytes &&
+          std::ranges::all_of(op->operands, fits_s32,
+                              [](const ir::Value* x) { return x->shape.element_count(); })) {
+        dots.push_back(op.get());
+      }
+    }
+    for (const Op* dot : dots) BlockScoresOf(*dot, block, machine);
+  });
+}
+
+}  // namespace tilerun::cpu

@@ -1,0 +1,292 @@
+#include "targets/cpu/blocks/write_sweep.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/arithmetic.h"
+#include "compiler/ir/dims.h"
+#include "compiler/ir/threshold.h"
+#include "compiler/passes/passes.h"
+#include "targets/cpu/blocks/block_writer.h"
+
+namespace tilerun::cpu {
+namespace {
+
+using ir::Attr;
+using ir::Builder;
+using ir::Direction;
+using ir::Opcode;
+using ir::Value;
+using ir::Values;
+using enum ElementType;
+
+// Each width of a block's window on the columns has code of its own.
+constexpr ir::Threshold<int64_t> kLeastWidthStep(256, /*least=*/2);
+constexpr ir::Threshold<int64_t> kWidthUnit(64);
+constexpr int64_t kMostWidthSteps = 8;
+// A product with fewer terms may be generated code, whose sums would differ from another sweep's.
+constexpr ir::Threshold<int64_t> kLeastProducts(128 << 10);
+
+Value* Number(Builder& b, int64_t value) { return b.IntegerSplat({kS32, {}}, value); }
+
+Value* Apply(Builder& b, Opcode opcode, Value* x, int64_t y) {
+  return b.Binary(opcode, x, Number(b, y));
+}
+
+ir::Block& AddRegion(ir::Op& op, std::span<Value* const> passed) {
+  ir::Block& region = op.regions.emplace_back();
+  for (const Value* value : passed) region.AddArgument(value->shape);
+  return region;
+}
+
+// Some of the blocks: along each label, `counts` of `sizes`. Those of the last of the rows start at
+// `first_row`.
+struct Grid {
+  Dims sizes, counts;
+  int64_t first_row = 0;
+};
+
+class SweepWriter {
+ public:
+  SweepWriter(const Scores& scores, const Sweep& sweep, const Dims& sizes)
+      : scores_(scores),
+        sweep_(sweep),
+        row_(scores.first_column - 1),
+        column_(scores.first_column) {
+    Grid even = {.sizes = sizes};
+    for (size_t i = 0; i < sizes.size(); ++i) even.counts.push_back(scores.sizes[i] / sizes[i]);
+    if (const int64_t left = scores.sizes[row_] % sizes[row_]; left > 0) {
+      Grid& last =
+          grids_.emplace_back(Grid{even.sizes, even.counts, --even.counts[row_] * sizes[row_]});
+      last.sizes[row_] += left;
+      last.counts[row_] = 1;
+    }
+    if (even.counts[row_] > 0) grids_.push_back(even);
+
+    const int64_t columns = scores.columns();
+    const int64_t steps = std::min(columns / kLeastWidthStep, kMostWidthSteps);
+    if (steps < 4) return;
+    const int64_t rows = Product(std::span(sizes).first(column_).subspan(scores.first_row));
+    const int64_t least = std::max<int64_t>(kLeastWidthStep, kLeastProducts / rows / scores.depth);
+    for (int64_t width = columns / steps / 2; width >= least; width /= 2) {
+      widths_.insert(widths_.begin(), RoundUp(width, kWidthUnit));
+    }
+    for (int64_t i = 1; i < steps; ++i) {
+      if (columns * i / steps >= least) widths_.push_back(RoundUp(columns * i / steps, kWidthUnit));
+    }
+  }
+
+  Values Write(Builder& b) const {
+    Values reads;
+    for (const Node& node : sweep_.nodes) {
+      if (node.is_read) reads.push_back(b.Reshape(node.value, DimsOfParts(node.layout)));
+    }
+    const std::optional<HiddenColumns> hidden =
+        widths_.empty() ? std::nullopt : FindHiddenColumns(scores_, sweep_);
+    Values outputs = hidden ? WriteSkipping(*hidden, reads, b) : WriteWhole(reads, b);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      outputs[i] = b.Reshape(outputs[i], sweep_.nodes[sweep_.outputs[i].node].value->shape.dims);
+    }
+    return outputs;
+  }
+
+ private:
+  // Returns the carries after one trip.
+  using Trip = absl::FunctionRef<Values(Value* trip, const Place& place, Values carries,
+                                        const Values& reads, Builder& b)>;
+
+  // `reads` by node.
+  Values Wholes(const Values& reads) const {
+    Values wholes;
+    for (auto read = reads.begin(); const Node& node : sweep_.nodes) {
+      wholes.push_back(node.is_read ? *read++ : nullptr);
+    }
+    return wholes;
+  }
+
+  // The outputs before any block. A fold's init is among the nodes.
+  Values Blank(const Values& reads, Builder& b) const {
+    BlockWriter inits(sweep_, Wholes(reads), {}, b);
+    Values outputs;
+    for (const auto [id, is_partial] : sweep_.outputs) {
+      const Node& node = sweep_.nodes[id];
+      const Shape shape = node.value->shape.WithDims(DimsOfParts(node.layout));
+      outputs.push_back(!is_partial ? b.CreateOne(Opcode::kUndefined, {}, shape)
+                        : node.value->producer->opcode == Opcode::kReduce
+                            ? b.Broadcast(inits.BlockOf(node.operands[1]), shape.dims)
+                            : b.Splat(shape, 0));
+    }
+    return outputs;
+  }
+
+  Values StoreAll(BlockWriter& writer, Values outputs) const {
+    for (size_t i = 0; i < sweep_.outputs.size(); ++i)
+      outputs[i] = writer.Store(sweep_.outputs[i], outputs[i]);
+    return outputs;
+  }
+
+  Values WriteWhole(const Values& reads, Builder& outer) const {
+    const auto trip = [&](Value*, const Place& place, Values carries, const Values& own,
+                          Builder& b) {
+      BlockWriter writer(sweep_, Wholes(own), place, b);
+      return StoreAll(writer, std::move(carries));
+    };
+    Values outputs = Blank(reads, outer);
+    for (const Grid& grid : grids_) outputs = WriteLoop(grid, outputs, reads, trip, outer);
+    return outputs;
+  }
+
+  // If a check fails, which takes a NaN, an infinity or a huge number, all is done again in whole.
+  Values WriteSkipping(const HiddenColumns& hidden, const Values& reads, Builder& outer) const {
+    const auto trip = [&](Value* number, const Place& place, const Values& carries,
+                          const Values& own, Builder& b) {
+      Values next = WriteWindowed(hidden, place, {carries.begin(), carries.end() - 1}, own, b);
+      next.back() = b.DynamicUpdateSlice(carries.back(), b.Reshape(next.back(), {1}), {number});
+      return next;
+    };
+    Values outputs = Blank(reads, outer);
+    Value* holds = outer.Splat({kPred, {}}, 1);
+    for (const Grid& grid : grids_) {
+      outputs.push_back(outer.CreateOne(Opcode::kUndefined, {}, {kPred, {Product(grid.counts)}}));
+      outputs = WriteLoop(grid, outputs, reads, trip, outer);
+      holds = outer.Binary(Opcode::kAnd, holds, All(outer, outputs.back()));
+      outputs.pop_back();
+    }
+    for (Value* whole : ir::Pick(
+             Wholes(reads), Dims(hidden.moderate_reads.begin(), hidden.moderate_reads.end()))) {
+      holds = outer.Binary(Opcode::kAnd, holds, All(outer, IsModerate(outer, whole)));
+    }
+    const Values passed = ir::Join(outputs, reads);
+    Builder unplaced = outer;
+    unplaced.set_location(nullptr);  // A model of a device knows branches by their locations.
+    ir::Op& choice = *unplaced.Create(Opcode::kCase, ir::Join({outer.Convert(holds, kS32)}, passed),
+                                      ir::ShapesOf(outputs));
+    for (const bool keeps : {false, true}) {
+      ir::Block& branch = AddRegion(choice, passed);
+      const Values arguments = ir::ArgumentsOf(branch);
+      const auto first_read = arguments.begin() + std::ssize(outputs);
+      Builder b(branch, outer.location());
+      branch.results = keeps ? Values(arguments.begin(), first_read)
+                             : WriteWhole({first_read, arguments.end()}, b);
+    }
+    return ir::ResultsOf(choice);
+  }
+
+  // The first of the columns that some row of a block sees, and the number up to the last. A row
+  // that sees none weighs them all alike, so then it is all of them.
+  std::pair<Value*, Value*> VisibleColumns(const HiddenColumns& hidden, const Place& place,
+                                           const Values& reads, Builder& b) const {
+    const Layout& layout = sweep_.nodes[hidden.mask].layout;
+    Value* mask = BlockWriter(sweep_, Wholes(reads), place, b).BlockOf(hidden.mask);
+    mask = b.Reshape(hidden.hides_where_true ? b.Unary(Opcode::kNot, mask) : mask,
+                     place.DimsOfParts(layout));
+    const Parts parts = Flattened(layout);
+    const Dims along = {std::ranges::find(parts, column_, &Part::label) - parts.begin()};
+    Value* seen = Fold(b, Opcode::kOr, mask, ir::OtherDims(mask->shape.rank(), along));
+    Value* numbers = b.Iota(seen->shape.WithType(kS32), 0);
+    const auto extreme = [&](Opcode opcode, int64_t unseen) {
+      return Fold(b, opcode, b.Select(seen, numbers, b.IntegerSplat(numbers->shape, unseen)), {0});
+    };
+    Value* first = extreme(Opcode::kMinimum, scores_.columns());
+    Value* count =
+        Apply(b, Opcode::kAdd, b.Binary(Opcode::kSubtract, extreme(Opcode::kMaximum, 0), first), 1);
+    return {first, b.Select(All(b, Fold(b, Opcode::kOr, mask, along)), count,
+                            Number(b, scores_.columns()))};
+  }
+
+  // One block, in the narrowest window that has all that it sees. Returns the outputs, and then
+  // whether the checks hold.
+  Values WriteWindowed(const HiddenColumns& hidden, Place place, const Values& outputs,
+                       const Values& reads, Builder& outer) const {
+    const auto [first, count] = VisibleColumns(hidden, place, reads, outer);
+    Value* index = Number(outer, 0);
+    for (const int64_t width : widths_) {
+      Value* is_wider = outer.Compare(Direction::kGt, count, Number(outer, width));
+      index = outer.Binary(Opcode::kAdd, index, outer.Convert(is_wider, kS32));
+    }
+    place.starts[column_] = first;  // A slice holds it within the array, and so must an iota.
+    const Values passed = ir::Join(ir::Join(outputs, reads), place.starts);
+    ir::Op& choice = *outer.Create(Opcode::kCase, ir::Join({index}, passed),
+                                   ir::Join(ir::ShapesOf(outputs), {{kPred, {}}}));
+    for (const int64_t width : ir::Join(widths_, {scores_.columns()})) {
+      ir::Block& branch = AddRegion(choice, passed);
+      const Values arguments = ir::ArgumentsOf(branch);
+      const auto first_read = arguments.begin() + std::ssize(outputs);
+      const auto first_start = first_read + std::ssize(reads);
+      Builder b(branch, outer.location());
+      place.starts.assign(first_start, arguments.end());
+      place.starts[column_] =
+          Apply(b, Opcode::kMinimum, place.starts[column_], scores_.columns() - width);
+      place.sizes[column_] = width;
+      BlockWriter writer(sweep_, Wholes({first_read, first_start}), place, b);
+      branch.results = StoreAll(writer, {arguments.begin(), first_read});
+      branch.results.push_back(width < scores_.columns() ? writer.Check(hidden, column_)
+                                                         : b.Splat({kPred, {}}, 1));
+    }
+    return ir::ResultsOf(choice);
+  }
+
+  // Whether blocks that differ along a label update the same part of an output.
+  bool IsFolded(Label label) const {
+    return std::ranges::any_of(sweep_.outputs, [&](const Sweep::Output& output) {
+      return !Has(sweep_.nodes[output.node].layout, label);
+    });
+  }
+
+  Values WriteLoop(const Grid& grid, const Values& carries, const Values& reads, Trip trip,
+                   Builder& outer) const {
+    Dims fastest_first = ir::Sequence(std::ssize(grid.counts));
+    std::ranges::reverse(fastest_first);
+    const auto apart = std::ranges::stable_partition(
+        fastest_first, [&](int64_t label) { return IsFolded(static_cast<Label>(label)); });
+    const int64_t trips = Product(grid.counts);
+    const Values carried = ir::Join({Number(outer, 0)}, carries);
+    const Values passed = ir::Join(carried, reads);
+    Builder unplaced = outer;
+    unplaced.set_location(nullptr);
+    ir::Op& loop = *unplaced.Create(
+        Opcode::kWhile, passed, ir::ShapesOf(carried),
+        {{Attr::kBlockCount, Product(ir::Pick(grid.counts, apart))}, {Attr::kTripCount, trips}});
+    ir::Block& condition = AddRegion(loop, passed);
+    Builder test(condition);
+    condition.results = {test.Compare(Direction::kLt, condition.argument(0), Number(test, trips))};
+
+    ir::Block& body = AddRegion(loop, passed);
+    Builder b(body, outer.location());
+    const Values arguments = ir::ArgumentsOf(body);
+    Place place = {Values(grid.sizes.size()), grid.sizes};
+    for (int64_t period = 1; const int64_t label : fastest_first) {
+      const int64_t count = grid.counts[label];
+      const int64_t first = label == row_ ? grid.first_row : 0;
+      Value* index =
+          Apply(b, Opcode::kRemainder, Apply(b, Opcode::kDivide, arguments[0], period), count);
+      place.starts[label] =
+          count == 1 ? Number(b, first)
+                     : Apply(b, Opcode::kAdd, Apply(b, Opcode::kMultiply, index, grid.sizes[label]),
+                             first);
+      period *= count;
+    }
+    const auto first_read = arguments.begin() + std::ssize(carried);
+    const Values next = trip(arguments[0], place, {arguments.begin() + 1, first_read},
+                             {first_read, arguments.end()}, b);
+    body.results = ir::Join({Apply(b, Opcode::kAdd, arguments[0], 1)}, next);
+    passes::Simplify(body);
+    passes::MergeDuplicates(body);
+    const Values results = ir::ResultsOf(loop);
+    return {results.begin() + 1, results.end()};
+  }
+
+  const Scores& scores_;
+  const Sweep& sweep_;
+  const Label row_, column_;
+  std::vector<Grid> grids_;
+  Dims widths_;  // Of the windows that leave some columns out, from the narrowest.
+};
+
+}  // namespace
+
+Values WriteSweep(const Scores& scores, const Sweep& sweep, const Dims& sizes, Builder& b) {
+  return SweepWriter(scores, sweep, sizes).Write(b);
+}
+
+}  // namespace tilerun::cpu

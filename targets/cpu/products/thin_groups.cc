@@ -1,0 +1,156 @@
+// Depthwise convolutions, and those with a few channels in each group.
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "base/scratch.h"
+#include "targets/cpu/library/ranges.h"
+#include "targets/cpu/library/simd.h"
+#include "targets/cpu/products/image_convolution.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "targets/cpu/products/thin_groups.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tilerun::library::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<float>;
+constexpr int64_t kLanes = hn::MaxLanes(Tag());
+constexpr int64_t kMostInGroup = 8;
+
+// One tap of the filters, and what it meets for the first of some pixels.
+struct Tap {
+  const float* input;
+  const float* filters;
+};
+
+// `kPixels` neighbours in a line of the output, for which the same taps lie inside the image.
+template <int kPixels, bool kIsDepthwise>
+HWY_NOINLINE void MultiplyPixels(const ImageShapes& shapes, std::span<const Tap> taps,
+                                 int64_t offset, float* out) {
+  const Tag d;
+  const hn::RebindToSigned<Tag> di;
+  const int64_t channels = shapes.channels;
+  const int64_t step = shapes.width.stride * channels;
+  const auto group = static_cast<int32_t>(channels / shapes.groups);
+  const auto group_starts = hn::And(hn::Iota(di, 0), hn::Set(di, -group));
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    const int64_t c = std::min(next, channels - kLanes);  // The last may overlap the one before.
+    hn::Vec<Tag> sums[kPixels];
+    TILERUN_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
+    for (const auto [input, filters] : taps) {
+      const float* const first = input + offset + c;
+      hn::Vec<Tag> pixels[kPixels];
+      TILERUN_UNROLL for (int p = 0; p < kPixels; ++p) pixels[p] = hn::LoadU(d, first + p * step);
+      for (int32_t j = 0; j < (kIsDepthwise ? 1 : group); ++j) {
+        const auto weights = hn::LoadU(d, filters + j * channels + c);
+        const auto jth = hn::IndicesFromVec(d, hn::Add(group_starts, hn::Set(di, j)));
+        TILERUN_UNROLL for (int p = 0; p < kPixels; ++p) {
+          sums[p] = hn::MulAdd(kIsDepthwise ? pixels[p] : hn::TableLookupLanes(pixels[p], jth),
+                               weights, sums[p]);
+        }
+      }
+    }
+    TILERUN_UNROLL for (int p = 0; p < kPixels; ++p) hn::StoreU(sums[p], d, out + p * channels + c);
+  }
+}
+
+template <bool kIsDepthwise>
+void MultiplyLine(const ImageShapes& shapes, const float* image, const float* filters, int64_t y,
+                  Tap* taps, float* out) {
+  constexpr int kWide = 7;
+  const auto& [height, width] = std::pair(shapes.height, shapes.width);
+  const int64_t channels = shapes.channels;
+  const int64_t tap_size = channels / shapes.groups * channels;
+  // The pixels up to here have their last tap inside the image.
+  const int64_t inner_end =
+      std::min(FloorDiv(width.inputs - 1 - width.InputOf(0, width.taps - 1), width.stride) + 1,
+               width.outputs);
+  for (int64_t x = 0; x < width.outputs;) {
+    size_t count = 0;
+    for (int64_t i = 0; i < height.taps; ++i) {
+      for (int64_t j = 0; j < width.taps && height.Holds(height.InputOf(y, i)); ++j) {
+        if (!width.Holds(width.InputOf(x, j))) continue;
+        taps[count++] = {
+            image + (height.InputOf(y, i) * width.inputs + width.InputOf(x, j)) * channels,
+            filters + (i * width.taps + j) * tap_size};
+      }
+    }
+    const int64_t first = x;
+    const int64_t end = width.InputOf(x, 0) >= 0 ? std::max(inner_end, x + 1) : x + 1;
+    while (x < end) {
+      // A last few pixels are quicker with some before them, which are then computed twice.
+      const int64_t pixels = end - first >= kWide && end - x > 4 ? kWide
+                             : end - first >= 4 && end - x > 1   ? 4
+                                                                 : 1;
+      x = std::min(x, end - pixels);
+      (pixels == kWide ? MultiplyPixels<kWide, kIsDepthwise>
+       : pixels == 4   ? MultiplyPixels<4, kIsDepthwise>
+                       : MultiplyPixels<1, kIsDepthwise>)(shapes, {taps, count},
+                                                        (x - first) * width.stride * channels,
+                                                        out + x * channels);
+      x += pixels;
+    }
+  }
+}
+
+class ThinGroups final : public ImageConvolution {
+ public:
+  explicit ThinGroups(const ImageShapes& shapes) : shapes_(shapes) {}
+
+  void Run(const float* input, const float* filters, Destination out) const override {
+    const int64_t lines = shapes_.height.outputs;
+    const int64_t line_size = shapes_.width.outputs * shapes_.channels;
+    const int64_t image_size = shapes_.height.inputs * shapes_.width.inputs * shapes_.channels;
+    const int64_t tap_count = shapes_.height.taps * shapes_.width.taps;
+    const int64_t group = shapes_.channels / shapes_.groups;
+    const auto multiply = group == 1 ? MultiplyLine<true> : MultiplyLine<false>;
+    const auto cycles = static_cast<double>(line_size * (tap_count * group + 4) / kLanes);
+    ForEachRange(shapes_.batch * lines, cycles, [&](Range range) {
+      const Scratch<Tap> taps(tap_count);
+      const Scratch<float> sums(out.epilogue != nullptr ? line_size : 0);
+      for (int64_t i = range.begin; i < range.end; ++i) {
+        float* const to = out.epilogue != nullptr
+                              ? sums.data()
+                              : reinterpret_cast<float*>(out.data) + i * line_size;
+        multiply(shapes_, input + i / lines * image_size, filters, i % lines, taps.data(), to);
+        if (out.epilogue != nullptr) {
+          (*out.epilogue)(reinterpret_cast<const std::byte*>(to), i* line_size, line_size);
+        }
+      }
+    });
+  }
+
+ private:
+  const ImageShapes shapes_;
+};
+
+}  // namespace
+
+std::unique_ptr<ImageConvolution> ThinGroupsFor(const ImageShapes& shapes) {
+  const int64_t group = shapes.channels / shapes.groups;
+  const bool suits = shapes.features == shapes.channels && shapes.channels >= kLanes &&
+                     shapes.groups > 1 && group <= kMostInGroup && kLanes % group == 0 &&
+                     (group < kLanes || kLanes == 1);
+  return suits ? std::make_unique<ThinGroups>(shapes) : nullptr;
+}
+
+}  // namespace tilerun::library::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilerun::library {
+
+HWY_EXPORT(ThinGroupsFor);
+
+std::unique_ptr<ImageConvolution> MakeThinGroups(const ImageShapes& shapes) {
+  return HWY_DYNAMIC_DISPATCH(ThinGroupsFor)(shapes);
+}
+
+}  // namespace tilerun::library
+#endif

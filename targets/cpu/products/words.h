@@ -1,0 +1,30 @@
+// The vector code that makes the words of gemm_block.h from narrower elements.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/element_type.h"
+
+namespace tilerun::library {
+
+// Lines cut into panels of `width` places. Each panel has its parts of all lines, one after
+// another.
+struct Panels {
+  float* data;
+  int64_t width;  // A multiple of kWordsAtOnce, or of the lanes of BestGemmCode.
+  int64_t step;   // From one panel to the next.
+};
+
+inline constexpr int64_t kWordsAtOnce = 16;
+
+// Copies `count` integers or bf16 into elements of another width, with `flip` xor-ed into each.
+using Resize = void (*)(const std::byte* from, int64_t count, uint8_t flip, std::byte* to);
+Resize BestResize(ElementType from, int to_bytes);
+
+// `lines` has `group` lines, `line_bytes` apart. Makes a word of their elements at each of `count`
+// places, as the first line of `to`. It reads and writes whole vectors.
+using Interleave = void (*)(const std::byte* lines, int64_t line_bytes, int64_t count, Panels to);
+Interleave BestInterleave(int group);
+
+}  // namespace tilerun::library
