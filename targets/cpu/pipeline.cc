@@ -58,6 +58,7 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"reorder", with(memory::Reorder, options), saving_memory},
       {"recompute", with(Recompute, options), saving_memory},
       {"block-scores", with(BlockScores, machine), generating},
+      {"band-convolutions", with(BandConvolutions, machine), generating},
       {"stream-weights", with(StreamWeights, machine), optimizing},
       {"expand-long-dots", ExpandLongDots, generating},
       {"split-reductions", SplitReductions, generating},

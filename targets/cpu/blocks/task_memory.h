@@ -9,7 +9,7 @@
 
 namespace tilerun::cpu {
 
-// The buffers of a loop of write_sweep.h, if its runs of trips are tasks on threads of their own.
+// The buffers of a loop of block_loop.h, if its runs of trips are tasks on threads of their own.
 struct TaskMemory {
   // Nothing for any other step, or if the plan has a trip touch the whole of a carry.
   static std::optional<TaskMemory> Of(const memory::Step& loop,

@@ -6,13 +6,12 @@
 #include "base/arithmetic.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/threshold.h"
-#include "compiler/passes/passes.h"
+#include "targets/cpu/blocks/block_loop.h"
 #include "targets/cpu/blocks/block_writer.h"
 
 namespace tilerun::cpu {
 namespace {
 
-using ir::Attr;
 using ir::Builder;
 using ir::Direction;
 using ir::Opcode;
@@ -27,16 +26,8 @@ constexpr int64_t kMostWidthSteps = 8;
 // A product with fewer terms may be generated code, whose sums would differ from another sweep's.
 constexpr ir::Threshold<int64_t> kLeastProducts(128 << 10);
 
-Value* Number(Builder& b, int64_t value) { return b.IntegerSplat({kS32, {}}, value); }
-
-Value* Apply(Builder& b, Opcode opcode, Value* x, int64_t y) {
-  return b.Binary(opcode, x, Number(b, y));
-}
-
-ir::Block& AddRegion(ir::Op& op, std::span<Value* const> passed) {
-  ir::Block& region = op.regions.emplace_back();
-  for (const Value* value : passed) region.AddArgument(value->shape);
-  return region;
+Value* PutAt(const Values& indices, Value* scalar, Value* table, Builder& b) {
+  return b.DynamicUpdateSlice(table, b.Reshape(scalar, Dims(indices.size(), 1)), indices);
 }
 
 // Some of the blocks: along each label, `counts` of `sizes`. Those of the last of the rows start at
@@ -91,9 +82,9 @@ class SweepWriter {
   }
 
  private:
-  // Returns the carries after one trip.
-  using Trip = absl::FunctionRef<Values(Value* trip, const Place& place, Values carries,
-                                        const Values& reads, Builder& b)>;
+  // As TripWriter. `indices` says which block it is along each label.
+  using BlockTrip = absl::FunctionRef<Values(const Values& indices, const Place& place,
+                                             Values carries, const Values& reads, Builder& b)>;
 
   // `reads` by node.
   Values Wholes(const Values& reads) const {
@@ -126,7 +117,7 @@ class SweepWriter {
   }
 
   Values WriteWhole(const Values& reads, Builder& outer) const {
-    const auto trip = [&](Value*, const Place& place, Values carries, const Values& own,
+    const auto trip = [&](const Values&, const Place& place, Values carries, const Values& own,
                           Builder& b) {
       BlockWriter writer(sweep_, Wholes(own), place, b);
       return StoreAll(writer, std::move(carries));
@@ -138,17 +129,27 @@ class SweepWriter {
 
   // If a check fails, which takes a NaN, an infinity or a huge number, all is done again in whole.
   Values WriteSkipping(const HiddenColumns& hidden, const Values& reads, Builder& outer) const {
-    const auto trip = [&](Value* number, const Place& place, const Values& carries,
-                          const Values& own, Builder& b) {
-      Values next = WriteWindowed(hidden, place, {carries.begin(), carries.end() - 1}, own, b);
-      next.back() = b.DynamicUpdateSlice(carries.back(), b.Reshape(next.back(), {1}), {number});
-      return next;
-    };
     Values outputs = Blank(reads, outer);
     Value* holds = outer.Splat({kPred, {}}, 1);
     for (const Grid& grid : grids_) {
-      outputs.push_back(outer.CreateOne(Opcode::kUndefined, {}, {kPred, {Product(grid.counts)}}));
-      outputs = WriteLoop(grid, outputs, reads, trip, outer);
+      const auto trip = [&](const Values& indices, Place place, const Values& carries,
+                            const Values& own, Builder& b) {
+        const auto of_block = [&](Value* table) {
+          const Dims one(indices.size(), 1);
+          return b.Reshape(b.CreateOne(Opcode::kDynamicSlice, ir::Join({table}, indices),
+                                       {kS32, one}, {{ir::Attr::kSliceSizes, one}}),
+                           {});
+        };
+        place.starts[column_] = of_block(own.end()[-2]);
+        Values next =
+            WriteWindowed(hidden, place, of_block(own.back()), {carries.begin(), carries.end() - 1},
+                          {own.begin(), own.end() - 2}, b);
+        next.back() = PutAt(indices, next.back(), carries.back(), b);
+        return next;
+      };
+      const Values windows = WindowsOf(hidden, grid, reads, outer);
+      outputs.push_back(outer.CreateOne(Opcode::kUndefined, {}, {kPred, grid.counts}));
+      outputs = WriteLoop(grid, outputs, ir::Join(reads, windows), trip, outer);
       holds = outer.Binary(Opcode::kAnd, holds, All(outer, outputs.back()));
       outputs.pop_back();
     }
@@ -157,10 +158,9 @@ class SweepWriter {
       holds = outer.Binary(Opcode::kAnd, holds, All(outer, IsModerate(outer, whole)));
     }
     const Values passed = ir::Join(outputs, reads);
-    Builder unplaced = outer;
-    unplaced.set_location(nullptr);  // A model of a device knows branches by their locations.
-    ir::Op& choice = *unplaced.Create(Opcode::kCase, ir::Join({outer.Convert(holds, kS32)}, passed),
-                                      ir::ShapesOf(outputs));
+    ir::Op& choice =
+        CreateControl(outer, Opcode::kCase, ir::Join({outer.Convert(holds, kS32)}, passed),
+                      ir::ShapesOf(outputs));
     for (const bool keeps : {false, true}) {
       ir::Block& branch = AddRegion(choice, passed);
       const Values arguments = ir::ArgumentsOf(branch);
@@ -194,19 +194,33 @@ class SweepWriter {
                             Number(b, scores_.columns()))};
   }
 
-  // One block, in the narrowest window that has all that it sees. Returns the outputs, and then
-  // whether the checks hold.
-  Values WriteWindowed(const HiddenColumns& hidden, Place place, const Values& outputs,
-                       const Values& reads, Builder& outer) const {
-    const auto [first, count] = VisibleColumns(hidden, place, reads, outer);
+  // VisibleColumns, as two tables by block. Blocks that share their part of the mask share an
+  // entry, since a slice holds its start within the array.
+  Values WindowsOf(const HiddenColumns& hidden, Grid grid, const Values& reads,
+                   Builder& outer) const {
+    for (Label label = 0; label < column_; ++label) {
+      if (!Has(sweep_.nodes[hidden.mask].layout, label)) grid.counts[label] = 1;
+    }
+    const auto trip = [&](const Values& indices, const Place& place, const Values& tables,
+                          const Values& own, Builder& b) {
+      const auto [first, count] = VisibleColumns(hidden, place, own, b);
+      return Values{PutAt(indices, first, tables[0], b), PutAt(indices, count, tables[1], b)};
+    };
+    const auto table = [&] { return outer.CreateOne(Opcode::kUndefined, {}, {kS32, grid.counts}); };
+    return WriteLoop(grid, {table(), table()}, reads, trip, outer);
+  }
+
+  // One block, in the narrowest window that has the `count` columns from its start on. Returns the
+  // outputs, and then whether the checks hold.
+  Values WriteWindowed(const HiddenColumns& hidden, Place place, Value* count,
+                       const Values& outputs, const Values& reads, Builder& outer) const {
     Value* index = Number(outer, 0);
     for (const int64_t width : widths_) {
       Value* is_wider = outer.Compare(Direction::kGt, count, Number(outer, width));
       index = outer.Binary(Opcode::kAdd, index, outer.Convert(is_wider, kS32));
     }
-    place.starts[column_] = first;  // A slice holds it within the array, and so must an iota.
     const Values passed = ir::Join(ir::Join(outputs, reads), place.starts);
-    ir::Op& choice = *outer.Create(Opcode::kCase, ir::Join({index}, passed),
+    ir::Op& choice = CreateControl(outer, Opcode::kCase, ir::Join({index}, passed),
                                    ir::Join(ir::ShapesOf(outputs), {{kPred, {}}}));
     for (const int64_t width : ir::Join(widths_, {scores_.columns()})) {
       ir::Block& branch = AddRegion(choice, passed);
@@ -233,47 +247,33 @@ class SweepWriter {
     });
   }
 
-  Values WriteLoop(const Grid& grid, const Values& carries, const Values& reads, Trip trip,
-                   Builder& outer) const {
+  Values WriteLoop(const Grid& grid, const Values& carries, const Values& reads,
+                   BlockTrip write_block, Builder& outer) const {
     Dims fastest_first = ir::Sequence(std::ssize(grid.counts));
     std::ranges::reverse(fastest_first);
     const auto apart = std::ranges::stable_partition(
         fastest_first, [&](int64_t label) { return IsFolded(static_cast<Label>(label)); });
-    const int64_t trips = Product(grid.counts);
-    const Values carried = ir::Join({Number(outer, 0)}, carries);
-    const Values passed = ir::Join(carried, reads);
-    Builder unplaced = outer;
-    unplaced.set_location(nullptr);
-    ir::Op& loop = *unplaced.Create(
-        Opcode::kWhile, passed, ir::ShapesOf(carried),
-        {{Attr::kBlockCount, Product(ir::Pick(grid.counts, apart))}, {Attr::kTripCount, trips}});
-    ir::Block& condition = AddRegion(loop, passed);
-    Builder test(condition);
-    condition.results = {test.Compare(Direction::kLt, condition.argument(0), Number(test, trips))};
-
-    ir::Block& body = AddRegion(loop, passed);
-    Builder b(body, outer.location());
-    const Values arguments = ir::ArgumentsOf(body);
-    Place place = {Values(grid.sizes.size()), grid.sizes};
-    for (int64_t period = 1; const int64_t label : fastest_first) {
-      const int64_t count = grid.counts[label];
-      const int64_t first = label == row_ ? grid.first_row : 0;
-      Value* index =
-          Apply(b, Opcode::kRemainder, Apply(b, Opcode::kDivide, arguments[0], period), count);
-      place.starts[label] =
-          count == 1 ? Number(b, first)
-                     : Apply(b, Opcode::kAdd, Apply(b, Opcode::kMultiply, index, grid.sizes[label]),
-                             first);
-      period *= count;
-    }
-    const auto first_read = arguments.begin() + std::ssize(carried);
-    const Values next = trip(arguments[0], place, {arguments.begin() + 1, first_read},
-                             {first_read, arguments.end()}, b);
-    body.results = ir::Join({Apply(b, Opcode::kAdd, arguments[0], 1)}, next);
-    passes::Simplify(body);
-    passes::MergeDuplicates(body);
-    const Values results = ir::ResultsOf(loop);
-    return {results.begin() + 1, results.end()};
+    const auto write_trip = [&](Value* trip, Values own_carries, const Values& own_reads,
+                                Builder& b) {
+      Values indices(grid.sizes.size());
+      Place place = {indices, grid.sizes};
+      for (int64_t period = 1; const int64_t label : fastest_first) {
+        const int64_t count = grid.counts[label];
+        const int64_t first = label == row_ ? grid.first_row : 0;
+        indices[label] = count == 1 ? Number(b, 0)
+                                    : Apply(b, Opcode::kRemainder,
+                                            Apply(b, Opcode::kDivide, trip, period), count);
+        place.starts[label] =
+            count == 1
+                ? Number(b, first)
+                : Apply(b, Opcode::kAdd,
+                        Apply(b, Opcode::kMultiply, indices[label], grid.sizes[label]), first);
+        period *= count;
+      }
+      return write_block(indices, place, std::move(own_carries), own_reads, b);
+    };
+    return WriteBlockLoop(Product(grid.counts), Product(ir::Pick(grid.counts, apart)), carries,
+                          reads, write_trip, outer);
   }
 
   const Scores& scores_;

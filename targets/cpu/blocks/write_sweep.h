@@ -8,9 +8,6 @@ namespace tilerun::cpu {
 // Writes a sweep as loops over blocks of these sizes, by label, and returns the whole value of each
 // output. All sizes divide the scores', except that the last block along the last of the rows may
 // be longer.
-//
-// Such a loop is a while with a block_count. Its first carry counts the trips, and they fall into
-// that many equal runs, which update different parts of the other carries.
 ir::Values WriteSweep(const Scores& scores, const Sweep& sweep, const Dims& sizes, ir::Builder& b);
 
 }  // namespace tilerun::cpu

@@ -41,6 +41,10 @@ void NarrowBarriers(ir::Block& main);
 // operands and is folded again: see blocks/sweep.h. No pass after it may merge or hoist ops.
 void BlockScores(ir::Block& main, const CpuMachine& machine);
 
+// Has a grouped convolution take turns with its neighbours, on bands of an image that stay in the
+// cache. Likewise.
+void BandConvolutions(ir::Block& main, const CpuMachine& machine);
+
 // Has the library read a large matrix as it is stored, if a product would otherwise widen, scale or
 // slice it whole, or pack it for a few rows.
 void StreamWeights(ir::Block& main, const CpuMachine& machine);

@@ -1,6 +1,7 @@
 // Cuts a contraction into blocks for gemm_block.h.
 #include <algorithm>
-#include <numeric>
+#include <ranges>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "targets/cpu/machine.h"
@@ -40,12 +41,12 @@ class Gemm final : public Multiplier {
         columns_(PointCount(plan_.axes.columns)),
         depth_(CeilDiv(PointCount(plan_.axes.depth), plan_.group)) {
     const ContractionAxes& axes = plan_.axes;
-    const int64_t rhs_step = InnerStride(axes.depth, &Axis::rhs);
-    if (axes.depth.size() == 1 && rhs_step * kBytes <= kShortStepBytes) plan_.rhs_step = rhs_step;
+    plan_.rhs_step = StepOfUnpackedRhs();
     plan_.packs_lhs = !plan_.lhs_reader && LhsStepsAreLong() &&
                       RunLength(axes.rows, &Axis::lhs) >= kRegisterTileRows &&
                       columns_ > 2 * plan_.code.panel_columns;
     plan_.fetches_ahead =
+
         spec.rhs.BytesOf(batch_ * columns_ * PointCount(axes.depth)) > HostMachine().l2_bytes / 2;
     column_unit_ = plan_.code.panel_columns;
     if (spec.grain > 0 && CanFinish() && column_unit_ % spec.grain != 0) column_unit_ = spec.grain;
@@ -115,6 +116,19 @@ class Gemm final : public Multiplier {
     return {PartOf(batch_, batch_blocks_, task / column_blocks_ / row_blocks_),
             PartOf(rows_, row_blocks_, task / column_blocks_ % row_blocks_, kRegisterTileRows),
             PartOf(columns_, column_blocks_, task % column_blocks_, column_unit_)};
+  }
+
+  // 0 if packing pays, as it does for more rows. Rows of rhs that are far apart need more pages and
+  // more lines of the cache, and may fall in few of its sets.
+  int64_t StepOfUnpackedRhs() const {
+    const int64_t step = InnerStride(plan_.axes.depth, &Axis::rhs);
+    for (int64_t even = step; const Axis& axis : std::views::reverse(plan_.axes.depth)) {
+      if (std::exchange(even, even * axis.size) != axis.rhs) return 0;
+    }
+    const int64_t bytes = step * kBytes;
+    const int64_t most_rows = bytes % 64 == 0 && bytes % 8192 != 0 ? 384 : 64;
+    const bool has_wide_panels = plan_.code.panel_columns * kBytes >= kShortStepBytes;
+    return bytes <= kShortStepBytes || (has_wide_panels && rows_ <= most_rows) ? step : 0;
   }
 
   bool IsTall() const { return !plan_.fetches_ahead || rows_ > kMostRowsToFetchAhead; }

@@ -22,6 +22,9 @@ namespace {
 // A tile takes 12 of 16 registers, or 24 of the 32 that AVX-512 and NEON have.
 constexpr int kPanelVectors = HWY_ARCH_X86 && HWY_MAX_BYTES < 64 ? 2 : 4;
 
+// Whether loads and stores leave masked lanes untouched.
+constexpr bool kHasMasks = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+
 template <typename T>
 constexpr int64_t kPanelColumns = kPanelVectors * kLanes<T>;
 
@@ -117,16 +120,11 @@ void PackLhs(OffsetMatrix<const T> lhs, int64_t row_count, int64_t depth, T* pac
 template <typename T, typename Sum>
 HWY_NOINLINE void ScatterRegisterTile(const GemmBlock<T>& strip, const Panel<T>& panel,
                                       const Sum* tile) {
-  const hn::ScalableTag<Sum> d;
   const int64_t* columns = strip.out.columns + panel.first_column;
   for (int64_t r = 0; r < strip.rows; ++r, tile += kPanelColumns<T>) {
     Sum* out = reinterpret_cast<Sum*>(strip.out.data) + strip.out.rows[r];
     if (strip.accumulate) {
       for (int64_t j = 0; j < panel.columns; ++j) out[columns[j]] += tile[j];
-    } else if (panel.out_is_contiguous) {
-      for (int64_t j = 0; j < panel.columns; j += kLanes<T>) {
-        hn::SafeCopyN(std::min(kLanes<T>, panel.columns - j), d, tile + j, out + columns[0] + j);
-      }
     } else {
       for (int64_t j = 0; j < panel.columns; ++j) out[columns[j]] = tile[j];
     }
@@ -179,7 +177,8 @@ HWY_NOINLINE void MultiplyRegisterTile(const GemmBlock<T>& strip, const Panel<T>
   }
   while (column != end) step();
 
-  if (!panel.out_is_contiguous || panel.columns < kVectors * kLanes<T>) {
+  const int64_t last_lanes = panel.columns - (kVectors - 1) * kLanes<T>;
+  if (!panel.out_is_contiguous || (!kHasMasks && last_lanes < kLanes<T>)) {
     HWY_ALIGN Sum tile[kRows * kPanelColumns<T>];
     TILERUN_UNROLL for (int r = 0; r < kRows; ++r) {
       TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -197,6 +196,12 @@ HWY_NOINLINE void MultiplyRegisterTile(const GemmBlock<T>& strip, const Panel<T>
     Sum* row = reinterpret_cast<Sum*>(out) + out_rows[r];
     TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) {
       Sum* to = row + v * kLanes<T>;
+      if (kHasMasks && v == kVectors - 1 && last_lanes < kLanes<T>) {
+        const auto mask = hn::FirstN(d, last_lanes);
+        hn::BlendedStore(accumulate ? hn::Add(sums[r][v], hn::MaskedLoad(mask, d, to)) : sums[r][v],
+                         mask, d, to);
+        continue;
+      }
       hn::StoreU(accumulate ? hn::Add(sums[r][v], hn::LoadU(d, to)) : sums[r][v], d, to);
     }
   }

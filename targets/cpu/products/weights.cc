@@ -90,6 +90,8 @@ void WeightsProduct::StreamAlongColumns(const Call& call) const {
   const auto parts = static_cast<int64_t>(std::bit_floor<uint64_t>(
       std::max<int64_t>(std::min(kIdealTasks / column_blocks, depth / kLeastPartDepth), 1)));
   const int64_t count = call.rows * columns;
+  // With so little to compute, memory sets the pace, and it is quicker for fewer streams.
+  const int64_t lines = kLinesAtOnce / (call.rows == 1 && ByteWidth(layout_.type) > 1 ? 2 : 1);
   const Scratch<float> later_parts((parts - 1) * count);
 
   RunTasks(parts * column_blocks, CyclesOf(call), [&](int64_t task) {
@@ -101,7 +103,7 @@ void WeightsProduct::StreamAlongColumns(const Call& call) const {
         columns};
     for (int64_t r = 0; r < call.rows; ++r) std::fill_n(out.data + r * columns, block.size(), 0.0F);
     for (int64_t k = own.begin, end = 0; k < own.end; k = end) {
-      end = GroupEnd(k, std::min(k + kLinesAtOnce, own.end));
+      end = GroupEnd(k, std::min(k + lines, own.end));
       code_.add_lines({call.x + k, call.rows, depth}, LinesOf(call, {k, end}, block),
                       ScalesAt(call, k, block.begin), out);
     }

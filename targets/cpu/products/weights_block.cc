@@ -173,7 +173,10 @@ HWY_NOINLINE int64_t AddRegisterTiles(Rows<const float> x, WeightLines lines, co
   constexpr int64_t kStep = hn::MaxLanes(D());
   constexpr int64_t kColumns = kVectors * kStep;
   const int64_t step = BytesOf<Format>(lines.step);
-  const int64_t ahead = lines.count * step;
+  // Memory is quickest in its own order, so that is how the next lines are fetched.
+  const int64_t line_bytes = BytesOf<Format>(lines.length);
+  const std::byte* next_line = lines.data + lines.count * step;
+  int64_t fetched = 0;  // Of that line.
   for (; first + kColumns <= lines.length; first += kColumns) {
     hn::Vec<D> sums[kRows][kVectors];
     TILERUN_UNROLL for (auto& row : sums) {
@@ -181,7 +184,8 @@ HWY_NOINLINE int64_t AddRegisterTiles(Rows<const float> x, WeightLines lines, co
     }
     const std::byte* weights = lines.data + BytesOf<Format>(first);
     for (int64_t k = 0; k < lines.count; ++k, weights += step) {
-      Prefetch<BytesOf<Format>(kColumns)>(weights + ahead);
+      Prefetch<BytesOf<Format>(kColumns)>(next_line + fetched);
+      fetched += BytesOf<Format>(kColumns);
       if constexpr (kRows <= kVectors) {
         hn::Vec<D> left[kRows];
         TILERUN_UNROLL for (int r = 0; r < kRows; ++r) left[r] = hn::Set(d, x.data[r * x.step + k]);
@@ -202,6 +206,7 @@ HWY_NOINLINE int64_t AddRegisterTiles(Rows<const float> x, WeightLines lines, co
         }
       }
     }
+    for (; fetched >= line_bytes && line_bytes > 0; fetched -= line_bytes) next_line += step;
     TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) {
       const auto scale =
           scales != nullptr ? hn::LoadU(d, scales + first + v * kStep) : hn::Set(d, 1);
