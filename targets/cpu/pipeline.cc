@@ -60,6 +60,7 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"block-scores", with(BlockScores, machine), generating},
       {"band-convolutions", with(BandConvolutions, machine), generating},
       {"stream-weights", with(StreamWeights, machine), optimizing},
+      {"block-operands", with(BlockOperands, machine), generating},
       {"expand-long-dots", ExpandLongDots, generating},
       {"split-reductions", SplitReductions, generating},
       {"split-concatenations", SplitConcatenations, generating},

@@ -64,6 +64,48 @@ TEST(FuseEpilogues, ALayerHoldsNoSums) {
   EXPECT_EQ(after.ops[0]->Int(Attr::kBlockCount), 200 * 3);
 }
 
+TEST(BlockOperands, WeightsWithZeroPointsAreWidenedSomeColumnsAtATime) {
+  const auto [before, after] = ChangeBy("block-operands", absl::Substitute(R"(
+    func.func @main(%x: tensor<16x512xf32>, %w: tensor<512x4096xui8>, %zero: tensor<4096xf32>) {
+      %wide = stablehlo.convert %w : tensor<512x4096xf32>
+      %zeros = stablehlo.broadcast_in_dim %zero {broadcast_dimensions = [1]} : tensor<512x4096xf32>
+      %centred = stablehlo.subtract %wide, %zeros : tensor<512x4096xf32>
+      %0 = stablehlo.dot_general %x, %centred $0 : tensor<16x4096xf32>
+      func.return %0
+    })",
+                                                                           kPlain));
+  EXPECT_EQ(First(after, kSubtract).shape().dims, (Dims{512, 128}));
+  EXPECT_EQ(First(after, kWhile).Int(Attr::kBlockCount), 32);
+}
+
+TEST(BandConvolutions, TheWideImagesBetweenThreeLayersAreNeverWhole) {
+  const auto convolve = [](std::string_view operands, int groups, int padding, int features) {
+    return absl::Substitute(
+        "stablehlo.convolution $0 {input_batch_dimension = 0, input_feature_dimension = 3, "
+        "input_spatial_dimensions = [1, 2], kernel_input_feature_dimension = 2, "
+        "kernel_output_feature_dimension = 3, kernel_spatial_dimensions = [0, 1], "
+        "output_batch_dimension = 0, output_feature_dimension = 3, output_spatial_dimensions = [1, "
+        "2], "
+        "window_strides = [1, 1], lhs_dilation = [1, 1], rhs_dilation = [1, 1], batch_group_count "
+        "= 1, "
+        "feature_group_count = $1, padding = [$2, $2, $2, $2]} : tensor<4x48x48x$3xf32>",
+        std::string(operands), groups, padding, features);
+  };
+  const auto [before, after] =
+      ChangeBy("band-convolutions",
+               absl::Substitute(R"(
+    func.func @main(%x: tensor<4x48x48x16xf32>, %a: tensor<1x1x16x96xf32>, %b: tensor<3x3x1x96xf32>, %c: tensor<1x1x96x16xf32>) {
+      %0 = $0
+      %1 = $1
+      %2 = $2
+      func.return %2
+    })",
+                                convolve("%x, %a", 1, 0, 96), convolve("%0, %b", 96, 1, 96),
+                                convolve("%1, %c", 1, 0, 16)));
+  EXPECT_EQ(Count(First(after, kWhile).regions[1], kConvolution), 3);
+  EXPECT_EQ(First(after, kConvolution).shape().dims, (Dims{1, 8, 48, 96}));
+}
+
 // Weighs %v by the exponentials of the scores. `weigh` makes %kept of %s.
 std::string Attention(std::string_view weigh) {
   return absl::Substitute(R"(
@@ -102,7 +144,7 @@ TEST(BlockScores, ThreadsShareBlocksThatFitTheCache) {
 TEST(BlockScores, OnlyAMaskThatMakesZerosNarrowsTheBlocks) {
   EXPECT_EQ(Count(ChangeBy("block-scores", MaskedWith("0.0")).after, kCase), 0);
   const ir::Block main = ChangeBy("block-scores", MaskedWith("-1e9")).after;
-  const ir::Op& windows = First(First(main, kWhile).regions[1], kCase);
+  const ir::Op& windows = First(main, kCase);
   EXPECT_EQ(First(windows.regions.front(), kExponential).shape().dims.back(), 256);
   EXPECT_EQ(First(windows.regions.back(), kExponential).shape().dims.back(), 2048);
 }

@@ -110,7 +110,7 @@ def temporary_bytes(fn, *args):
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_and_its_gradients(form):
     text = check(with_gradients(FORMS[form]), *qkv(), tolerance=2e-4).as_text()
-    assert text.count("stablehlo.case") == (4 if form in SKIPPING else 0)
+    assert text.count(" conditional(") == (4 if form in SKIPPING else 0)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -123,7 +123,7 @@ def test_no_form_holds_its_scores(form):
 def test_grouped_heads_and_a_prime_number_of_rows(dtype):
     args = [x.astype(jnp.dtype(dtype)) for x in qkv(541, 1100, heads=4, key_heads=2)]
     tolerance = 2e-4 if dtype == "float32" else 5e-2
-    assert "while" in check(with_gradients(FORMS["causal"]), *args, tolerance=tolerance).as_text()
+    assert " while(" in check(with_gradients(FORMS["causal"]), *args, tolerance=tolerance).as_text()
 
 
 @pytest.mark.parametrize("start", [0, 700, 1900])
@@ -132,7 +132,7 @@ def test_a_cache_is_read_as_far_as_it_is_filled(start):
         visible = jnp.arange(k.shape[1]) <= start + jnp.arange(q.shape[1])[:, None]
         return attend(q, k, v, mask=visible[None, None])
 
-    assert "stablehlo.case" in check(fn, *qkv(148, 2048), np.int32(start)).as_text()
+    assert " conditional(" in check(fn, *qkv(148, 2048), np.int32(start)).as_text()
 
 
 def test_a_row_that_sees_nothing_weighs_all_columns_alike():
@@ -156,7 +156,7 @@ def test_scores_below_the_fill_make_the_hidden_columns_count():
 
 def test_a_bias_gets_its_gradient():
     fn = with_gradients(lambda q, k, v, bias: attend(q, k, v, bias, is_causal=True))
-    assert "while" in check(fn, *qkv(), noise(1, 2, 1100, 1100), tolerance=2e-4).as_text()
+    assert " while(" in check(fn, *qkv(), noise(1, 2, 1100, 1100), tolerance=2e-4).as_text()
 
 
 def test_layers_in_a_scan():

@@ -115,3 +115,28 @@ def test_a_padded_copy_is_made_a_slab_at_a_time():
     padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     exact = sum(padded[:, i : i + 1500, j : j + 700] @ w[i, j] for i in range(3) for j in range(3))
     assert_allclose(jax.jit(conv)(x, w), exact, atol=1e-4)
+
+
+def dequantised(w, scales, zeros):
+    """In groups of 32 along the sum, with zero points, and rounded to the scales' type."""
+    groups = w.astype(scales.dtype).reshape(*w.shape[:-2], -1, 32, w.shape[-1])
+    return ((groups - zeros[..., None, :]) * scales[..., None, :]).reshape(w.shape)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int4", "float8_e4m3fn"])
+@pytest.mark.parametrize("batch, columns", [((), 4099), ((8,), 500)])
+def test_weights_in_any_form_are_never_widened_whole(dtype, batch, columns):
+    x, w = whole(*batch, 9, 1024, dtype="bfloat16"), abs(whole(*batch, 1024, columns)).astype(dtype)
+    scales, zeros = (whole(*batch, 32, columns, dtype="bfloat16") for _ in range(2))
+    check(lambda x, *w: x @ dequantised(*w), x, w, scales, zeros, temporary_bytes=w.size)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_depthwise_layer_and_its_neighbours_take_turns_on_bands(stride):
+    def block(x, expand, depthwise, project, bias):
+        wide = jax.nn.relu6(conv(x, expand) + bias)
+        y = conv(jnp.clip(conv(wide, depthwise, stride), -9, 9), project)
+        return y + x[:, ::stride, ::stride]
+
+    shapes = (3, 72, 71, 16), (1, 1, 16, 144), (3, 3, 1, 144), (1, 1, 144, 16), (144,)
+    check(block, *(whole(*shape) for shape in shapes), temporary_bytes=72 * 71 * 144 * 4)

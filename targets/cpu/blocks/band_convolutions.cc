@@ -39,7 +39,7 @@ bool IsOverImages(const Op& op) {
          op.Ints(kLhsDilation)[0] == 1;
 }
 
-bool IsPointwise(const Op& op) { return ir::IsElementwise(op.opcode) && IsGenerated(op); }
+bool IsArithmetic(const Op& op) { return ir::IsElementwise(op.opcode) && IsGenerated(op); }
 
 // The lines of its input that a convolution reads for so many of its own.
 int64_t LinesFor(const Op& convolution, int64_t lines) {
@@ -49,7 +49,7 @@ int64_t LinesFor(const Op& convolution, int64_t lines) {
          (taps - 1) * convolution.Ints(kRhsDilation)[0] + 1;
 }
 
-// Convolutions, and the pointwise ops after each. Only the last one's result is used elsewhere.
+// Convolutions, and the elementwise ops after each. Only the last one's result is used elsewhere.
 struct Chain {
   std::vector<const Op*> convolutions;
   absl::flat_hash_set<const Op*> ops;
@@ -64,14 +64,14 @@ class ChainFinder {
     }
   }
 
-  // The convolution, and the pointwise ops after it as far as they leave one value in use.
+  // The convolution, and the elementwise ops after it as far as they leave one value in use.
   Chain Layer(const Op& convolution) const {
     Chain layer = {{&convolution}, {&convolution}, &convolution};
     absl::flat_hash_set<const Op*> reached = {&convolution};
     std::map<int, const Op*> next;  // By id.
     int open_uses = 0;
     for (const Op* op = &convolution;; op = next.extract(next.begin()).mapped()) {
-      if (op != &convolution && !IsPointwise(*op)) return layer;
+      if (op != &convolution && !IsArithmetic(*op)) return layer;
       for (const Value* x : op->operands) open_uses -= reached.contains(x->producer) ? 1 : 0;
       reached.insert(op);
       if (open_uses == 0) layer = {{&convolution}, reached, op};

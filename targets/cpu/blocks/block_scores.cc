@@ -25,16 +25,6 @@ constexpr Threshold<int64_t> kMostBlockBytes(4 << 20);
 // As in write_sweep.cc.
 constexpr Threshold<int64_t> kLeastProducts(256 << 10);
 
-// The divisor of `size` in [least, most] that is nearest to `ideal`, or else `otherwise`.
-int64_t DivisorNear(int64_t size, int64_t ideal, int64_t least, int64_t most, int64_t otherwise) {
-  int64_t best = 0;
-  for (int64_t divisor = least; divisor <= std::min(most, size); ++divisor) {
-    if (size % divisor == 0 && (best == 0 || std::abs(divisor - ideal) <= std::abs(best - ideal)))
-      best = divisor;
-  }
-  return best > 0 ? best : otherwise;
-}
-
 // By label. Rows are cut to fit the cache, and small matrices are taken several at a time.
 Dims BlockSizes(const Scores& scores, const CpuMachine& machine) {
   const int64_t row_bytes = scores.columns() * scores.element_bytes;

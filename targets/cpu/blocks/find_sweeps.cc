@@ -10,6 +10,7 @@
 #include "compiler/ir/queries.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/loops/lower.h"
+#include "targets/cpu/blocks/op_layouts.h"
 #include "targets/cpu/blocks/sweep.h"
 #include "targets/cpu/engines.h"
 
@@ -20,7 +21,6 @@ using ir::Attr;
 using ir::Op;
 using ir::Opcode;
 using ir::Value;
-using Layouts = std::vector<Layout>;
 
 // A deeper product costs more to repeat than its result does to keep.
 constexpr int64_t kMostDepth = 256;
@@ -28,14 +28,6 @@ constexpr int64_t kMostDepth = 256;
 constexpr ir::Threshold<int64_t> kLeastGrowthWithoutBatch(8);
 constexpr int kMostSweeps = 3;
 constexpr int kMostNodes = 1000;
-
-// Whether each element of the result comes from one element of each operand.
-bool IsPointwise(const Op& op) {
-  return (ir::IsElementwise(op.opcode) || op.opcode == Opcode::kBroadcastInDim ||
-          op.opcode == Opcode::kReshape || op.opcode == Opcode::kTranspose ||
-          (op.opcode == Opcode::kBitcastConvert && op.shape().dims == op.operand_shape(0).dims)) &&
-         loops::CanLower(op) && !loops::MustBeRoot(op) && !IsComplex(op.operand_shape(0).type);
-}
 
 bool IsFold(const Op& op) {
   return (op.opcode == Opcode::kDotGeneral || op.opcode == Opcode::kReduce) &&
@@ -49,81 +41,6 @@ bool FoldsInParts(const Op& op) {
   if (combine == Opcode::kAdd) return ir::SplatNumber(op.operands[1]) == 0;
   return combine == Opcode::kMaximum || combine == Opcode::kMinimum || combine == Opcode::kOr ||
          combine == Opcode::kAnd;
-}
-
-void Place(const Layout& parts, const Dims& dims, Layout& layout) {
-  for (size_t i = 0; i < dims.size(); ++i) layout[dims[i]] = parts[i];
-}
-
-// Those of the operands, given the result's. Dimensions that the op folds get no labels.
-std::optional<Layouts> OperandLayouts(const Op& op, const Layout& result) {
-  Layouts layouts;
-  for (const Value* operand : op.operands) layouts.push_back(Unlabelled(operand->shape.dims));
-  if (op.opcode == Opcode::kBroadcastInDim) {
-    for (size_t d = 0; d < layouts[0].size(); ++d) {
-      if (!layouts[0][d].empty()) layouts[0][d] = result[op.Ints(Attr::kBroadcastDimensions)[d]];
-    }
-  } else if (op.opcode == Opcode::kReshape) {
-    const std::optional<Layout> before = Reshaped(result, op.operand_shape(0).dims);
-    if (!before) return std::nullopt;
-    layouts[0] = *before;
-  } else if (op.opcode == Opcode::kTranspose) {
-    Place(result, op.Ints(Attr::kPermutation), layouts[0]);
-  } else if (op.opcode == Opcode::kReduce) {
-    Place(result, ir::OtherDims(op.operand_shape(0).rank(), op.Ints(Attr::kDimensions)),
-          layouts[0]);
-  } else if (op.opcode == Opcode::kDotGeneral) {
-    auto free = result.begin() + std::ssize(op.Ints(Attr::kLhsBatchingDimensions));
-    for (const int side : {0, 1}) {
-      const ir::DotSide dims = ir::SideOf(op, side);
-      Place(result, dims.batching, layouts[side]);
-      for (const int64_t d : dims.free) layouts[side][d] = *free++;
-    }
-  } else {
-    for (Layout& layout : layouts) {
-      if (!layout.empty()) layout = result;
-    }
-  }
-  return layouts;
-}
-
-// The layout of the result, given one operand's.
-std::optional<Layout> ResultLayout(const Op& op, int operand, const Layout& layout, Part& cut) {
-  Layout result = Unlabelled(op.shape().dims);
-  if (op.opcode == Opcode::kReshape) return Reshaped(layout, op.shape().dims, &cut);
-  if (op.opcode == Opcode::kTranspose) return ir::Pick(layout, op.Ints(Attr::kPermutation));
-  if (op.opcode == Opcode::kReduce) {
-    return ir::Pick(layout, ir::OtherDims(std::ssize(layout), op.Ints(Attr::kDimensions)));
-  }
-  if (op.opcode == Opcode::kBroadcastInDim) {
-    for (size_t d = 0; d < layout.size(); ++d) {
-      if (!layout[d].empty()) result[op.Ints(Attr::kBroadcastDimensions)[d]] = layout[d];
-    }
-  } else if (op.opcode == Opcode::kDotGeneral) {
-    const ir::DotSide dims = ir::SideOf(op, operand);
-    const int64_t free =
-        operand == 0 ? std::ssize(dims.batching) : op.shape().rank() - std::ssize(dims.free);
-    Place(ir::Pick(layout, dims.batching), ir::Sequence(std::ssize(dims.batching)), result);
-    Place(ir::Pick(layout, dims.free), ir::Sequence(std::ssize(dims.free), free), result);
-  } else {
-    return layout;
-  }
-  return result;
-}
-
-// The dimensions of an operand that an op folds.
-Dims FoldedDims(const Op& op, int operand) {
-  if (op.opcode == Opcode::kDotGeneral) return op.Ints(ir::kDotSummed[operand]);
-  return op.opcode == Opcode::kReduce && operand == 0 ? op.Ints(Attr::kDimensions) : Dims();
-}
-
-// The layouts of an op's operands, given its result's and that of the dimensions that it folds.
-std::optional<Layouts> OperandLayouts(const Op& op, const Layout& result, const Layout& folded) {
-  std::optional<Layouts> layouts = OperandLayouts(op, result);
-  for (int i = 0; layouts && !folded.empty() && i < std::ssize(*layouts); ++i) {
-    Place(folded, FoldedDims(op, i), (*layouts)[i]);
-  }
-  return layouts;
 }
 
 // What is known of a value that follows from the scores, block by block.

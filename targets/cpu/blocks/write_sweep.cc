@@ -285,6 +285,15 @@ class SweepWriter {
 
 }  // namespace
 
+int64_t DivisorNear(int64_t size, int64_t ideal, int64_t least, int64_t most, int64_t otherwise) {
+  int64_t best = 0;
+  for (int64_t divisor = least; divisor <= std::min(most, size); ++divisor) {
+    if (size % divisor == 0 && (best == 0 || std::abs(divisor - ideal) <= std::abs(best - ideal)))
+      best = divisor;
+  }
+  return best > 0 ? best : otherwise;
+}
+
 Values WriteSweep(const Scores& scores, const Sweep& sweep, const Dims& sizes, Builder& b) {
   return SweepWriter(scores, sweep, sizes).Write(b);
 }

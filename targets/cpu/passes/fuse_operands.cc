@@ -24,7 +24,10 @@ constexpr ir::Threshold<int64_t> kLeastRun(8);
 // Whether the whole of it is in memory, however little of it is used.
 bool IsStoredAnyway(const Value* value) {
   const Op* op = ir::BaseOf(value)->producer;
-  return op == nullptr || !IsGenerated(*op) || loops::MustBeRoot(*op);
+  if (op == nullptr || !IsGenerated(*op) || loops::MustBeRoot(*op)) return true;
+  const bool is_view = op->opcode == Opcode::kTranspose || op->opcode == Opcode::kSlice ||
+                       op->opcode == Opcode::kDynamicSlice;
+  return is_view && IsStoredAnyway(op->operands[0]);
 }
 
 bool MayFold(const Op& product, const Op& op) {

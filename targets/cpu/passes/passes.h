@@ -49,6 +49,10 @@ void BandConvolutions(ir::Block& main, const CpuMachine& machine);
 // slice it whole, or pack it for a few rows.
 void StreamWeights(ir::Block& main, const CpuMachine& machine);
 
+// Has a product make a large operand a block at a time, if pointwise ops make it from much less, as
+// from quantised weights in any form that StreamWeights does not know.
+void BlockOperands(ir::Block& main, const CpuMachine& machine);
+
 // Makes a generated dot with a long sum a multiply and a reduce, which SplitReductions can split.
 void ExpandLongDots(ir::Block& main);
 

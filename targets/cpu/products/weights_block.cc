@@ -191,14 +191,14 @@ HWY_NOINLINE int64_t AddRegisterTiles(Rows<const float> x, WeightLines lines, co
         TILERUN_UNROLL for (int r = 0; r < kRows; ++r) left[r] = hn::Set(d, x.data[r * x.step + k]);
         TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) {
           const auto right =
-              Load<Format>(d, weights + BytesOf<Format>(v * kStep), first, lines.table);
+              Load<Format>(d, weights + BytesOf<Format>(v * kStep), first + v * kStep, lines.table);
           TILERUN_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] =
               hn::MulAdd(left[r], right, sums[r][v]);
         }
       } else {
         hn::Vec<D> right[kVectors];
         TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) right[v] =
-            Load<Format>(d, weights + BytesOf<Format>(v * kStep), first, lines.table);
+            Load<Format>(d, weights + BytesOf<Format>(v * kStep), first + v * kStep, lines.table);
         TILERUN_UNROLL for (int r = 0; r < kRows; ++r) {
           const auto left = hn::Set(d, x.data[r * x.step + k]);
           TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
