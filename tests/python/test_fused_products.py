@@ -49,7 +49,13 @@ def test_slices_and_transposes_are_not_copied():
         return jnp.einsum("abk,akn->abn", x[:, 5:, 8:].swapaxes(0, 1)[:2], w[..., 3:])
 
     for i in (1, 9):
-        check(fn, whole(70, 9, 108), whole(3, 2, 100, 90, dtype="bfloat16"), np.int32(i))
+        check(
+            fn,
+            whole(70, 9, 108),
+            whole(3, 2, 100, 90, dtype="bfloat16"),
+            np.int32(i),
+            temporary_bytes=64,
+        )
 
 
 @pytest.mark.parametrize("left", ["int8", "uint8", "int16", "uint16", "int32"])

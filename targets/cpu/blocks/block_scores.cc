@@ -18,7 +18,8 @@ using ir::Threshold;
 
 // Smaller scores cost less to keep for a gradient than to compute again.
 constexpr Threshold<int64_t> kLeastRepeatedBytes(8 << 20);
-// Each block packs all the columns, so it wants this many rows if they fit in so many bytes.
+// Each block packs all the columns, so it wants many rows. It takes fewer only if that keeps it in
+// a cache.
 constexpr Threshold<int64_t> kIdealRows(96, /*least=*/3);
 constexpr Threshold<int64_t> kLeastRows(24, /*least=*/3);
 constexpr Threshold<int64_t> kMostBlockBytes(4 << 20);
@@ -29,7 +30,8 @@ constexpr Threshold<int64_t> kLeastProducts(256 << 10);
 Dims BlockSizes(const Scores& scores, const CpuMachine& machine) {
   const int64_t row_bytes = scores.columns() * scores.element_bytes;
   const int64_t fitting = Threshold<int64_t>(machine.l2_bytes / 4) / row_bytes;
-  const int64_t wanted = std::clamp<int64_t>(kMostBlockBytes / row_bytes, kLeastRows, kIdealRows);
+  const int64_t cached = kMostBlockBytes / row_bytes;
+  const int64_t wanted = cached >= kLeastRows ? std::min<int64_t>(cached, kIdealRows) : kIdealRows;
   const int64_t ideal =
       std::max({fitting, wanted, kLeastProducts / scores.columns() / scores.depth});
   Dims sizes = scores.sizes;
@@ -73,8 +75,9 @@ void RestoreOrder(ir::Block& block) {
 
 void BlockScoresOf(const Op& dot, ir::Block& block, const CpuMachine& machine) {
   const auto [scores, sweeps] = FindSweeps(block, dot);
-  if (sweeps.empty() || (sweeps.size() > 1 && dot.shape().byte_size() < kLeastRepeatedBytes))
-    return;
+  const bool pays_to_repeat =
+      dot.shape().byte_size() >= kLeastRepeatedBytes && scores.columns() >= 2 * scores.depth;
+  if (sweeps.empty() || (sweeps.size() > 1 && !pays_to_repeat)) return;
   const Dims sizes = BlockSizes(scores, machine);
   if (2 * Product(sizes) > Product(scores.sizes)) return;
   Redirections outputs;

@@ -12,6 +12,9 @@ namespace tilerun::cpu {
 using memory::BufferId;
 using memory::Step;
 
+// Larger blocks are enough for all threads at once, and too large for each to have its own.
+constexpr int64_t kMostScratch = 24 << 20;
+
 std::optional<TaskMemory> TaskMemory::Of(const Step& loop,
                                          const std::vector<memory::Buffer>& buffers) {
   if (loop.kind != Step::Kind::kWhile ||
@@ -53,7 +56,7 @@ std::optional<TaskMemory> TaskMemory::Of(const Step& loop,
     tasks.scratch_size =
         std::max(tasks.scratch_size, RoundUp(offset + shift + buffers[id].size, kAlignment));
   }
-  return tasks;
+  return tasks.scratch_size <= kMostScratch ? std::optional(tasks) : std::nullopt;
 }
 
 }  // namespace tilerun::cpu

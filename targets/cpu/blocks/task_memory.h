@@ -11,7 +11,8 @@ namespace tilerun::cpu {
 
 // The buffers of a loop of block_loop.h, if its runs of trips are tasks on threads of their own.
 struct TaskMemory {
-  // Nothing for any other step, or if the plan has a trip touch the whole of a carry.
+  // Nothing for any other step, for very large blocks, or if the plan has a trip touch the whole of
+  // a carry.
   static std::optional<TaskMemory> Of(const memory::Step& loop,
                                       const std::vector<memory::Buffer>& buffers);
 

@@ -40,7 +40,12 @@ int64_t GrainFor(const Op& core, const Op& fusion, int operand) {
   const int64_t run = library::ResultRunOf(core);
   if (run < kLeastGrain) return 0;
   const int64_t count = core.shape().element_count();
-  const int64_t least = count / loops::RowCount(loops::Lower(fusion.regions[0]), operand);
+  const loops::Kernel kernel = loops::Lower(fusion.regions[0]);
+  const auto loads_sums = [&](loops::NodeId id) {
+    return kernel.nodes[id].kind == loops::NodeKind::kLoad && kernel.nodes[id].immediate == operand;
+  };
+  if (std::ranges::none_of(kernel.live, loads_sums)) return 0;
+  const int64_t least = count / loops::RowCount(kernel, operand);
   const int64_t part = std::gcd(run, kPanel);
   if (run > kPanel && part >= kLeastGrain && part % least == 0) return part;
   return run <= kMostGrain && run % least == 0 ? run : 0;

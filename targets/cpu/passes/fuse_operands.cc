@@ -53,7 +53,9 @@ View ViewOfOperand(const Op& product, Value* operand) {
 }
 
 ir::Replacement FuseInto(Op& op, ir::Builder& outside) {
-  if (ir::KindOf(op.opcode) != ir::OpKind::kProduct || !IsLibraryCall(op)) return {};
+  if (ir::KindOf(op.opcode) != ir::OpKind::kProduct || !IsLibraryCall(op) ||
+      IsComplex(op.shape().type))
+    return {};
   const View views[] = {ViewOfOperand(op, op.operands[0]), ViewOfOperand(op, op.operands[1])};
   if (views[0].ops.empty() && views[1].ops.empty()) return {};
   Op& fusion =

@@ -1,11 +1,11 @@
 // Depthwise convolutions, and those with a few channels in each group.
 #include <algorithm>
-#include <bit>
-#include <vector>
+#include <span>
 
 #include "base/scratch.h"
 #include "targets/cpu/library/ranges.h"
 #include "targets/cpu/library/simd.h"
+#include "targets/cpu/machine.h"
 #include "targets/cpu/products/image_convolution.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -29,10 +29,17 @@ struct Tap {
   const float* filters;
 };
 
+// The input that the next line of the output adds. Memory is quicker in its own order than in that
+// of the taps.
+struct Ahead {
+  const float* next;
+  int64_t per_vector;  // Of the output, in floats.
+};
+
 // `kPixels` neighbours in a line of the output, for which the same taps lie inside the image.
 template <int kPixels, bool kIsDepthwise>
 HWY_NOINLINE void MultiplyPixels(const ImageShapes& shapes, std::span<const Tap> taps,
-                                 int64_t offset, float* out) {
+                                 int64_t offset, float* out, Ahead& ahead) {
   const Tag d;
   const hn::RebindToSigned<Tag> di;
   const int64_t channels = shapes.channels;
@@ -43,6 +50,10 @@ HWY_NOINLINE void MultiplyPixels(const ImageShapes& shapes, std::span<const Tap>
     const int64_t c = std::min(next, channels - kLanes);  // The last may overlap the one before.
     hn::Vec<Tag> sums[kPixels];
     TILERUN_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
+    for (const float* end = ahead.next + kPixels * ahead.per_vector; ahead.next < end;
+         ahead.next += 16) {
+      __builtin_prefetch(ahead.next, 0, 2);
+    }
     for (const auto [input, filters] : taps) {
       const float* const first = input + offset + c;
       hn::Vec<Tag> pixels[kPixels];
@@ -71,6 +82,11 @@ void MultiplyLine(const ImageShapes& shapes, const float* image, const float* fi
   const int64_t inner_end =
       std::min(FloorDiv(width.inputs - 1 - width.InputOf(0, width.taps - 1), width.stride) + 1,
                width.outputs);
+  const int64_t image_size = height.inputs * width.inputs * channels;
+  Ahead ahead = {image + (height.InputOf(y, height.taps - 1) + 1) * width.inputs * channels,
+                 shapes.batch * image_size * 4 > HostMachine().l2_bytes
+                     ? height.stride * width.stride * kLanes
+                     : 0};
   for (int64_t x = 0; x < width.outputs;) {
     size_t count = 0;
     for (int64_t i = 0; i < height.taps; ++i) {
@@ -93,7 +109,7 @@ void MultiplyLine(const ImageShapes& shapes, const float* image, const float* fi
        : pixels == 4   ? MultiplyPixels<4, kIsDepthwise>
                        : MultiplyPixels<1, kIsDepthwise>)(shapes, {taps, count},
                                                         (x - first) * width.stride * channels,
-                                                        out + x * channels);
+                                                        out + x * channels, ahead);
       x += pixels;
     }
   }
