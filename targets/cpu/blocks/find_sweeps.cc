@@ -49,7 +49,7 @@ struct Member {
   Layout folded;           // Of the dimensions that its op folds.
   int sweep = 0;           // The first that can compute it.
   bool is_wide = false;    // As large as the scores, so that it is computed again and not kept.
-  bool ends_wide = false;  // It folds a wide value.
+  bool ends_wide = false;  // It folds a wide value, or transposes such a fold.
   bool is_partial = false;
 };
 
@@ -167,7 +167,8 @@ class Finder {
     Member member = {*layout, ir::Pick(lead.layout, FoldedDims(op, *leader))};
     for (Label label = 0; label < scores_.first_column; ++label)
       member.is_partial |= !Has(*layout, label);
-    member.ends_wide = IsFold(op) && lead.is_wide;
+    member.ends_wide =
+        lead.is_wide ? IsFold(op) : lead.ends_wide && op.opcode == Opcode::kTranspose;
     member.is_wide = !member.ends_wide &&
                      op.shape().element_count() >= dot_.shape().element_count() &&
                      (IsPointwise(op) || MakesScores(op));

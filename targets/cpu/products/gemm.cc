@@ -45,7 +45,10 @@ class Gemm final : public Multiplier {
     plan_.packs_lhs = !plan_.lhs_reader && LhsStepsAreLong() &&
                       RunLength(axes.rows, &Axis::lhs) >= kRegisterTileRows &&
                       columns_ > 2 * plan_.code.panel_columns;
+    // The CPU foresees short steps by itself.
+    const bool is_stream = plan_.rhs_step > 0 && plan_.rhs_step * kBytes <= kShortStepBytes;
     plan_.fetches_ahead =
+        !is_stream &&
 
         spec.rhs.BytesOf(batch_ * columns_ * PointCount(axes.depth)) > HostMachine().l2_bytes / 2;
     column_unit_ = plan_.code.panel_columns;

@@ -28,28 +28,44 @@ constexpr bool kHasMasks = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
 template <typename T>
 constexpr int64_t kPanelColumns = kPanelVectors * kLanes<T>;
 
-// Packs `width` columns that are not neighbours, as rows of that width.
+// Packs the rows [first, end) of kSide columns.
+template <typename T>
+void PackSide(OffsetMatrix<const T> from, int64_t first, int64_t end, int64_t width, T* to) {
+  constexpr int64_t kN = kSide<T>;
+  int64_t columns[kN];
+  std::copy_n(from.columns, kN, columns);
+  const bool is_run = IsRun(columns, kN);
+  for (int64_t k = first; k < end;) {
+    const T* source = from.data + from.rows[k];
+    if (is_run) {
+      std::memcpy(to + k++ * width, source + columns[0], kN * sizeof(T));
+    } else if (k + kN <= end && IsRun(from.rows + k, kN)) {
+      TransposeSquares(hn::CappedTag<T, kN>(), source, columns, to + k * width, Multiples{width});
+      k += kN;
+    } else {
+      TILERUN_UNROLL for (int64_t n = 0; n < kN; ++n) to[k * width + n] = source[columns[n]];
+      ++k;
+    }
+  }
+}
+
+// Packs `width` columns that are not all neighbours, as rows of that width.
 template <typename T>
 void PackScatteredPanel(OffsetMatrix<const T> from, int64_t depth, int64_t width, T* to) {
-  constexpr int64_t kN = kSide<T>;
   const hn::ScalableTag<T> d;
-  const bool depth_is_run = IsRun(from.rows, depth);
+  const bool depth_is_run = width > 0 && IsRun(from.rows, depth);
   for (int64_t j = 0; j < width; j += kLanes<T>) {
-    int64_t columns[kLanes<T>];
-    std::copy_n(from.columns + j, kLanes<T>, columns);
-    const bool is_run = IsRun(columns, kLanes<T>);
-    for (int64_t k = 0; k < depth;) {
-      const T* source = from.data + from.rows[k];
-      T* const row = to + k * width + j;
-      if (is_run) {
-        hn::Store(hn::LoadU(d, source + columns[0]), d, row);
-      } else if (k + kN <= depth && (depth_is_run || IsRun(from.rows + k, kN))) {
-        TransposeSquares(d, source, columns, row, Multiples{width});
-        k += kN - 1;
-      } else {
-        TILERUN_UNROLL for (int64_t n = 0; n < kLanes<T>; ++n) row[n] = source[columns[n]];
-      }
-      ++k;
+    const int64_t* const columns = from.columns + j;
+    int64_t k = 0;
+    if (IsRun(columns, kLanes<T>)) {
+      for (; k < depth; ++k)
+        hn::Store(hn::LoadU(d, from.data + from.rows[k] + columns[0]), d, to + k * width + j);
+    }
+    for (; depth_is_run && k + kSide<T> <= depth; k += kSide<T>) {
+      TransposeSquares(d, from.data + from.rows[k], columns, to + k * width + j, Multiples{width});
+    }
+    for (int64_t n = 0; k < depth && n < kLanes<T>; n += kSide<T>) {
+      PackSide<T>({from.data, from.rows, columns + n}, k, depth, width, to + j + n);
     }
   }
 }
