@@ -72,7 +72,7 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"share-kernels", ShareKernels, generating},
       {"alternate-carries", AlternateCarries, generating},
       {"fuse-rows", with(FuseRows, machine), generating},
-      {"fuse-epilogues", FuseEpilogues, generating},
+      {"fuse-epilogues", with(FuseEpilogues, machine), generating},
       {"remove-barriers", passes::RemoveBarriers},
       {"order-reads", memory::OrderReadsBeforeUpdates, generating},
   };

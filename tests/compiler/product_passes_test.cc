@@ -50,18 +50,18 @@ TEST(FuseOperands, ASliceOfWhatNeedNotBeStoredIsComputedAlone) {
 
 TEST(FuseEpilogues, ALayerHoldsNoSums) {
   const auto [before, after] = ChangeBy("fuse-epilogues", absl::Substitute(R"(
-    func.func @main(%x: tensor<200x96xf32>, %w: tensor<96x192xf32>, %b: tensor<192xf32>) {
-      %sums = stablehlo.dot_general %x, %w $0 : tensor<200x192xf32>
-      %bias = stablehlo.broadcast_in_dim %b {broadcast_dimensions = [1]} : tensor<200x192xf32>
-      %y = stablehlo.add %sums, %bias : tensor<200x192xf32>
-      %0 = stablehlo.convert %y : tensor<200x192xbf16>
+    func.func @main(%x: tensor<2000x96xf32>, %w: tensor<96x192xf32>, %b: tensor<192xf32>) {
+      %sums = stablehlo.dot_general %x, %w $0 : tensor<2000x192xf32>
+      %bias = stablehlo.broadcast_in_dim %b {broadcast_dimensions = [1]} : tensor<2000x192xf32>
+      %y = stablehlo.add %sums, %bias : tensor<2000x192xf32>
+      %0 = stablehlo.convert %y : tensor<2000x192xbf16>
       func.return %0
     })",
                                                                            kPlain));
-  EXPECT_EQ(PlanOf(before).arena_size, 200 * 192 * 4);
+  EXPECT_EQ(PlanOf(before).arena_size, 2000 * 192 * 4);
   EXPECT_EQ(PlanOf(after).arena_size, 0);
   ASSERT_EQ(after.ops.size(), 1);
-  EXPECT_EQ(after.ops[0]->Int(Attr::kBlockCount), 200 * 3);
+  EXPECT_EQ(after.ops[0]->Int(Attr::kBlockCount), 2000 * 3);
 }
 
 TEST(BlockOperands, WeightsWithZeroPointsAreWidenedSomeColumnsAtATime) {

@@ -62,7 +62,7 @@ Literal Multiply(const ir::Op& op, const std::vector<Literal>& operands, bool fi
     EXPECT_TRUE(first % edges.grain == 0 && count % edges.grain == 0);
     for (int64_t i = 0; i < count * bytes; ++i) result.mutable_data()[first * bytes + i] ^= sums[i];
   };
-  const Epilogue epilogue = add;
+  const Epilogue epilogue = {add};
   const ProductOr kernel =
       (op.opcode == Opcode::kDotGeneral ? MakeDot : MakeConvolution)(op, edges);
   const std::byte* const inputs[] = {operands[0].data(), operands[1].data()};

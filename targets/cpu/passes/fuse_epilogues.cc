@@ -28,6 +28,8 @@ constexpr ir::Threshold<int64_t> kLeastGrain(16, /*least=*/2);
 // A grain that is no part of a panel makes the product's blocks at least that wide.
 constexpr int64_t kPanel = 64;
 constexpr int64_t kMostGrain = 1024;
+// Threads can then share only the rows, and each packs all of the other operand.
+constexpr ir::Threshold<int64_t> kLeastWholeRows(96);
 
 // The op that the library runs for a product, or null if it is none or has an epilogue.
 const Op* UnfinishedCore(const Op& op) {
@@ -48,7 +50,8 @@ int64_t GrainFor(const Op& core, const Op& fusion, int operand) {
   const int64_t least = count / loops::RowCount(kernel, operand);
   const int64_t part = std::gcd(run, kPanel);
   if (run > kPanel && part >= kLeastGrain && part % least == 0) return part;
-  return run <= kMostGrain && run % least == 0 ? run : 0;
+  const bool has_rows = run <= 2 * kPanel || count / run >= kLeastWholeRows;
+  return run <= kMostGrain && has_rows && run % least == 0 ? run : 0;
 }
 
 // Makes `fusion` one of a product, with what it was as the epilogue.
@@ -75,7 +78,7 @@ void Absorb(const Op& product, int operand, int64_t parts, Op& fusion) {
   fusion.location = product.location;
 }
 
-void FuseIn(ir::Block& block) {
+void FuseIn(ir::Block& block, int64_t least_bytes) {
   const ir::Uses uses(block, ir::Uses::Reshapes::kTransparent);
   absl::flat_hash_map<const Op*, int> positions;
   absl::flat_hash_map<const Value*, int> overwritten_at;
@@ -97,7 +100,8 @@ void FuseIn(ir::Block& block) {
     std::optional<int> last;
     const auto product_at = [&](int i) { return BaseOf(op->operands[i])->producer; };
     for (int i = 0; i < std::ssize(op->operands); ++i) {
-      if (product_at(i) == nullptr || UnfinishedCore(*product_at(i)) == nullptr ||
+      if (product_at(i) == nullptr || op->operand_shape(i).byte_size() < least_bytes ||
+          UnfinishedCore(*product_at(i)) == nullptr ||
           uses.SoleUser(BaseOf(op->operands[i])) != op.get()) {
         continue;
       }
@@ -114,6 +118,11 @@ void FuseIn(ir::Block& block) {
 
 }  // namespace
 
-void FuseEpilogues(ir::Block& main) { ir::ForEachArrayBlock(main, FuseIn); }
+void FuseEpilogues(ir::Block& main, const CpuMachine& machine) {
+  // Smaller sums are still in the cache for a kernel of its own, whose loops are quicker for being
+  // free.
+  const ir::Threshold<int64_t> least_bytes(2 * machine.l2_bytes);
+  ir::ForEachArrayBlock(main, [&](ir::Block& block) { FuseIn(block, least_bytes); });
+}
 
 }  // namespace tilerun::cpu

@@ -90,7 +90,7 @@ void AlternateCarries(ir::Block& main);
 // after it.
 void FuseRows(ir::Block& main, const CpuMachine& machine);
 
-// Has a product hand its sums, a block at a time, to the only fusion that reads them.
-void FuseEpilogues(ir::Block& main);
+// Has a product hand large sums, a block at a time, to the only fusion that reads them.
+void FuseEpilogues(ir::Block& main, const CpuMachine& machine);
 
 }  // namespace tilerun::cpu

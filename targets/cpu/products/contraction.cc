@@ -52,7 +52,7 @@ class EmptyContraction final : public Contraction {
     const std::vector<std::byte> zeros(line.size * bytes_);
     for (int64_t i = 0; i < line_count; ++i) {
       const int64_t first = out.first + OffsetOf(result_.starts, &Axis::out, i);
-      if (out.epilogue != nullptr) (*out.epilogue)(zeros.data(), first, line.size);
+      if (out.epilogue != nullptr) out.epilogue->take(zeros.data(), first, line.size);
       for (int64_t j = 0; j < line.size && out.epilogue == nullptr; ++j) {
         std::fill_n(out.data + (first + j * line.out) * bytes_, bytes_, std::byte{0});
       }
@@ -139,7 +139,7 @@ class RealContraction final : public Contraction {
                      count = std::min(grains - i % grains, all.end - i);
                      const int64_t first =
                          OffsetOf(result_.starts, &Axis::out, i / grains) + i % grains * grain_;
-                     (*out.epilogue)(To(&sums[first]).data, out.first + first, count * grain_);
+                     out.epilogue->take(To(&sums[first]).data, out.first + first, count * grain_);
                    }
                  });
   }

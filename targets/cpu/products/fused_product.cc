@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "absl/container/fixed_array.h"
+#include "absl/container/inlined_vector.h"
 #include "base/status.h"
 #include "compiler/ir/builtins.h"
 #include "compiler/ir/queries.h"
@@ -12,6 +13,43 @@
 namespace tilerun::library {
 
 using ir::Opcode;
+
+namespace {
+
+// The buffers that an epilogue uses in the order of the sums, each with the size of its elements.
+std::vector<std::pair<size_t, int64_t>> StreamsOf(const ir::Op& fusion, const ir::Op& epilogue,
+                                                  const Shape& sums) {
+  const auto transposes = [](const auto& op) { return op->opcode == Opcode::kTranspose; };
+  if (std::ranges::any_of(epilogue.regions[0].ops, transposes)) return {};
+  std::vector<std::pair<size_t, int64_t>> streams;
+  const auto note = [&](const ir::Value* value, size_t buffer) {
+    if (value->shape.element_count() == sums.element_count())
+      streams.emplace_back(buffer, ByteWidth(value->shape.type));
+  };
+  for (const ir::Value* operand : epilogue.operands) {
+    if (operand->producer == nullptr) note(operand, operand->index);
+  }
+  for (const auto& result : fusion.results)
+    note(result.get(), fusion.operands.size() + result->index);
+  return streams;
+}
+
+// Whether the first result has an element in the place of each of the sums, made from that one
+// alone.
+bool OverwritesInOrder(const ir::Op& epilogue, const Shape& sums) {
+  const auto keeps_order = [](const auto& op) {
+    return ir::IsElementwise(op->opcode) || op->operands.empty() ||
+           op->opcode == Opcode::kReshape ||
+           (op->opcode == Opcode::kBroadcastInDim &&
+            op->operand_shape(0).element_count() < op->shape().element_count());
+  };
+  return epilogue.shape().byte_size() == sums.byte_size() &&
+         epilogue.shape().element_count() == sums.element_count() &&
+         std::ranges::all_of(epilogue.regions[0].ops, keeps_order) &&
+         epilogue.regions[0].ops.back()->shape().element_count() == sums.element_count();
+}
+
+}  // namespace
 
 const ir::Op* CoreOf(const ir::Op& fusion) {
   if (fusion.opcode != Opcode::kFusion ||
@@ -62,6 +100,8 @@ absl::StatusOr<FusedProduct> FusedProduct::Make(const ir::Op& fusion) {
     product.sum_bytes_ = ByteWidth(core->shape().type);
     product.sums_operand_ = SumsOperand(*epilogue);
     product.epilogue_operands_ = epilogue->operands.size();
+    product.overwrites_sums_ = OverwritesInOrder(*epilogue, core->shape());
+    product.streams_ = StreamsOf(fusion, *epilogue, core->shape());
   }
   const View& lhs = product.views_[0];
   const View& rhs = product.views_[1];
@@ -91,8 +131,16 @@ void FusedProduct::Run(std::span<std::byte* const> buffers, codegen::KernelFunct
     const int64_t begin = first / grain_ * steps_per_part;
     epilogue(own.data(), begin, begin + count / grain_ * steps_per_part);
   };
-  const Epilogue reference = finish;
-  core_->Multiply(operands, {.epilogue = &reference});
+  // The result may have taken over the memory of an operand.
+  const bool has_home = overwrites_sums_ && std::ranges::count(buffers, results[0]) == 1;
+  std::byte* const home = has_home ? results[0] : nullptr;
+  absl::InlinedVector<Epilogue::Stream, 8> streams;
+  for (const auto& [buffer, bytes] : streams_) {
+    const bool is_new = std::ranges::count(streams, buffers[buffer], &Epilogue::Stream::data) == 0;
+    if (is_new && buffers[buffer] != home) streams.push_back({buffers[buffer], bytes});
+  }
+  const Epilogue whole = {finish, streams, home};
+  core_->Multiply(operands, {.epilogue = &whole});
 }
 
 }  // namespace tilerun::library

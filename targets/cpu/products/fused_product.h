@@ -9,8 +9,9 @@
 // at a time, or 0 without an epilogue.
 #pragma once
 
-#include <array>
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include "targets/cpu/codegen/abi.h"
 #include "targets/cpu/products/product_kernel.h"
@@ -45,7 +46,9 @@ class FusedProduct {
   int64_t grain_ = 0;
   int64_t sum_bytes_ = 0;
   int sums_operand_ = -1;
+  bool overwrites_sums_ = false;
   size_t epilogue_operands_ = 0;
+  std::vector<std::pair<size_t, int64_t>> streams_;  // As Epilogue has them, by buffer.
 };
 
 }  // namespace tilerun::library

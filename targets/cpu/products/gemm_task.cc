@@ -30,6 +30,14 @@ bool IsRun(const int64_t* offsets, int64_t count) {
                             [](int64_t a, int64_t b) { return b != a + 1; }) == offsets + count;
 }
 
+// Writes the addresses of the cache lines that hold some bytes, and returns their number.
+int64_t ListLines(uintptr_t first, int64_t bytes, uintptr_t* lines) {
+  int64_t count = 0;
+  for (uintptr_t line = first & -kCacheLine; line < first + bytes; line += kCacheLine)
+    lines[count++] = line;
+  return count;
+}
+
 // Carves tables out of one block of scratch.
 class Tables {
  public:
@@ -74,7 +82,7 @@ class Task {
         padded_columns_(RoundUp(columns_, plan.code.panel_columns)),
         depth_blocks_(CeilDiv(depth.size(), kMaxBlockDepth * plan.group)),
         max_words_(CeilDiv(CeilDiv(depth.size(), plan.group), depth_blocks_)),
-        held_rows_(out.epilogue == nullptr && (depth_blocks_ == 1 || plan.stores_vectors()) ? 0
+        held_rows_(out.memory() != nullptr && (depth_blocks_ == 1 || plan.stores_vectors()) ? 0
                    : depth_blocks_ > 1 ? padded_rows_
                                        : std::min(kRowsAtOnce, padded_rows_)),
         tables_(2 * padded_rows_ + held_rows_ + 3 * padded_columns_ +
@@ -84,7 +92,7 @@ class Task {
         sums_(held_rows_ * columns_),
         panel_memory_(padded_columns_ / plan.code.panel_columns),
         panels_(panel_memory_.data(), padded_columns_ / plan.code.panel_columns) {
-    if (held_rows_ > 0) out_runs_ = RunsIn({out_columns_, out_columns_ + columns_});
+    if (out.epilogue != nullptr) out_runs_ = RunsIn({out_columns_, out_columns_ + columns_});
     for (int64_t j = 0; Panel<T>& panel : panels_) {
       panel.first_column = j;
       panel.columns = std::min(plan.code.panel_columns, columns_ - j);
@@ -149,14 +157,33 @@ class Task {
     int64_t count = 0;
     for (int64_t i = 0; i < outer.size(); ++i) {
       for (const auto [start, length] : runs) {
-        const uintptr_t begin = base + (first + offsets[i] + start) * bits / 8;
-        const uintptr_t end = begin + length * bits / 8;
         if (count + length * bits / 8 / kCacheLine + 2 > most) return count;
-        for (uintptr_t line = begin & -kCacheLine; line < end; line += kCacheLine)
-          lines[count++] = line;
+        count += ListLines(base + (first + offsets[i] + start) * bits / 8, length * bits / 8,
+                           lines + count);
       }
     }
     return count;
+  }
+
+  int64_t MostLinesOfStreams() const {
+    int64_t lines = 0;
+    for (const auto [data, bytes] : out_.epilogue->streams)
+      lines += columns_ * bytes / kCacheLine + 2 * std::ssize(out_runs_);
+    return kRowsAtOnce * lines;
+  }
+
+  // Lists the cache lines that the epilogue will use for some rows, and returns their end.
+  uintptr_t* ListStreams(int64_t first, Range rows, uintptr_t* lines) const {
+    for (const auto [data, bytes] : out_.epilogue->streams) {
+      for (int64_t r = rows.begin; r < rows.end; ++r) {
+        for (const auto [start, length] : out_runs_) {
+          lines +=
+              ListLines(std::bit_cast<uintptr_t>(data) + (first + out_rows_[r] + start) * bytes,
+                        length * bytes, lines);
+        }
+      }
+    }
+    return lines;
   }
 
   void PackRhs(int64_t first) {
@@ -245,24 +272,33 @@ class Task {
   void Multiply(int64_t batch, bool is_first, bool is_last, std::span<const uintptr_t> ahead) {
     const int64_t first_of_lhs = OffsetOf(axes_.batch, &Axis::lhs, batch);
     const int64_t first_of_out = out_.first + OffsetOf(axes_.batch, &Axis::out, batch);
-    const bool needs_turns = plan_.lhs_reader || plan_.packs_lhs || (is_last && held_rows_ > 0);
+    const bool finishes = is_last && (held_rows_ > 0 || out_.epilogue != nullptr);
+    const bool needs_turns = plan_.lhs_reader || plan_.packs_lhs || finishes;
     for (int64_t i = 0, count = 0; i < rows_; i += count) {
       count = needs_turns ? std::min(kRowsAtOnce, rows_ - i) : rows_;
       const int64_t held_row = depth_blocks_ > 1 ? i : 0;
-      const size_t lines = ahead.size() * count / (rows_ - i);
+      std::span<const uintptr_t> lines = ahead.first(ahead.size() * count / (rows_ - i));
+      ahead = ahead.subspan(lines.size());
+      const bool has_streams =
+          is_last && out_.epilogue != nullptr && !out_.epilogue->streams.empty();
+      const Scratch<uintptr_t> more(has_streams ? std::ssize(lines) + MostLinesOfStreams() : 0);
+      if (has_streams) {
+        uintptr_t* const end = ListStreams(first_of_out, {i, i + count}, more.data());
+        lines = {more.data(), std::ranges::copy(lines, end).out};
+      }
       plan_.code.multiply(
           {.rows = count,
            .depth = words_,
            .lhs = RowsOfLhs(first_of_lhs, i, count),
            .panels = panels_,
-           .out = held_rows_ > 0 ? OffsetMatrix<T>{sums_.data(), sums_rows_ + held_row, naturals_}
-                                 : OffsetMatrix<T>{reinterpret_cast<T*>(out_.data) + first_of_out,
-                                                   out_rows_ + i, out_columns_},
+           .out = held_rows_ > 0
+                      ? OffsetMatrix<T>{sums_.data(), sums_rows_ + held_row, naturals_}
+                      : OffsetMatrix<T>{reinterpret_cast<T*>(out_.memory()) + first_of_out,
+                                        out_rows_ + i, out_columns_},
            .accumulate = !is_first,
            .initial_sums = plan_.flips_lhs ? initial_sums_ : nullptr,
-           .ahead = ahead.first(lines)});
-      ahead = ahead.subspan(lines);
-      if (is_last && held_rows_ > 0) {
+           .ahead = lines});
+      if (finishes) {
         Finish(&sums_[held_row * columns_], first_of_out, {i, i + count});
       }
     }
@@ -281,8 +317,9 @@ class Task {
     }
     library::Run pending = {out_rows_[rows.begin] + out_runs_[0].start, 0};
     const auto flush = [&] {
-      (*out_.epilogue)(reinterpret_cast<const std::byte*>(sums), first + pending.start,
-                       pending.length);
+      if (held_rows_ == 0) sums = reinterpret_cast<const T*>(out_.memory()) + first + pending.start;
+      out_.epilogue->take(reinterpret_cast<const std::byte*>(sums), first + pending.start,
+                          pending.length);
       sums += pending.length;
     };
     for (int64_t r = rows.begin; r < rows.end; ++r) {

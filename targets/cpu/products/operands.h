@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "absl/functional/function_ref.h"
 #include "base/element_type.h"
@@ -29,15 +30,30 @@ struct Source {
   const float* scales = nullptr;
 };
 
-// Takes the finished sums of the result's elements from `first` on, which are `count` neighbours.
-// Several threads may call at once.
-using Epilogue = absl::FunctionRef<void(const std::byte* sums, int64_t first, int64_t count)>;
+// What takes a product's finished sums.
+struct Epilogue {
+  // An array with an element for each of the result's.
+  struct Stream {
+    const std::byte* data;
+    int64_t element_bytes;
+  };
+
+  // For the result's elements from `first` on, which are `count` neighbours. Several threads may
+  // call at once.
+  absl::FunctionRef<void(const std::byte* sums, int64_t first, int64_t count)> take;
+  std::span<const Stream> streams;  // That it is likely to use at the same places, to fetch ahead.
+  // If not null, an array that it overwrites in order, and in which the sums may wait for it.
+  std::byte* home = nullptr;
+};
 
 // One of the two: the result's memory, or what takes its elements while they are in the cache.
 struct Destination {
   std::byte* data = nullptr;
   const Epilogue* epilogue = nullptr;
   int64_t first = 0;  // Where in the result the product starts.
+
+  // Where the sums can be written at their own places, or null.
+  std::byte* memory() const { return epilogue != nullptr ? epilogue->home : data; }
 };
 
 }  // namespace tilerun::library

@@ -129,14 +129,14 @@ class ThinGroups final : public ImageConvolution {
     const auto cycles = static_cast<double>(line_size * (tap_count * group + 4) / kLanes);
     ForEachRange(shapes_.batch * lines, cycles, [&](Range range) {
       const Scratch<Tap> taps(tap_count);
-      const Scratch<float> sums(out.epilogue != nullptr ? line_size : 0);
+      const Scratch<float> sums(out.memory() == nullptr ? line_size : 0);
       for (int64_t i = range.begin; i < range.end; ++i) {
-        float* const to = out.epilogue != nullptr
+        float* const to = out.memory() == nullptr
                               ? sums.data()
-                              : reinterpret_cast<float*>(out.data) + i * line_size;
+                              : reinterpret_cast<float*>(out.memory()) + i * line_size;
         multiply(shapes_, input + i / lines * image_size, filters, i % lines, taps.data(), to);
         if (out.epilogue != nullptr) {
-          (*out.epilogue)(reinterpret_cast<const std::byte*>(to), i* line_size, line_size);
+          out.epilogue->take(reinterpret_cast<const std::byte*>(to), i * line_size, line_size);
         }
       }
     });

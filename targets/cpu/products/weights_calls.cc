@@ -77,7 +77,7 @@ class WeightsCall final : public ProductKernel {
     const ScratchBytes sums(out.epilogue != nullptr ? result_.byte_size() : 0);
     product_.Stream(rows(), Floats(operands[0]), weights,
                     reinterpret_cast<float*>(out.epilogue != nullptr ? sums.data() : out.data));
-    if (out.epilogue != nullptr) (*out.epilogue)(sums.data(), 0, result_.element_count());
+    if (out.epilogue != nullptr) out.epilogue->take(sums.data(), 0, result_.element_count());
   }
 
  private:

@@ -204,8 +204,8 @@ class Winograd final : public ImageConvolution {
         for (int64_t x = 0; x < length; x += together) {
           const int64_t offset = offset_of({first.image, first.y + y, first.x + x});
           if (out.epilogue != nullptr) {
-            (*out.epilogue)(reinterpret_cast<const std::byte*>(at(y, x)), offset,
-                            together* features);
+            out.epilogue->take(reinterpret_cast<const std::byte*>(at(y, x)), offset,
+                               together * features);
           } else {
             std::copy_n(at(y, x), together * features, reinterpret_cast<float*>(out.data) + offset);
           }
