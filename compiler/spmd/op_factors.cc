@@ -12,6 +12,7 @@
 #include "compiler/spmd/combiners.h"
 #include "compiler/spmd/factors.h"
 #include "compiler/spmd/indexing.h"
+#include "compiler/spmd/ragged.h"
 
 namespace tilerun::spmd {
 namespace {
@@ -133,6 +134,7 @@ void AddCustomCall(const Op& op, FactorRule& rule) {
   if (op.attributes.Find(Attr::kShardingRule) != nullptr) {
     return AddStatedRule(op.String(Attr::kShardingRule), rule);
   }
+  if (IsRaggedProduct(op)) return AddRaggedFactors(op, rule);
   if (!ir::IsMatrixRoutine(op) || ir::HasSideEffect(op) || op.operands.empty()) return;
   const Dims& sizes = op.operand_shape(0).dims;
   const int64_t batch_rank = std::ssize(sizes) - 2;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/dims.h"
+#include "compiler/spmd/ragged.h"
 
 namespace tilerun::spmd {
 
@@ -38,6 +39,8 @@ ir::Values ComputeOnShards(ShardedOp& op) {
       return ShardConcatenate(op);
     case kConvolution:
       return ShardConvolution(op);
+    case kCustomCall:
+      return IsRaggedProduct(op.op) ? ShardRaggedProduct(op) : op.Clone();
     case kDotGeneral:
       return ShardDot(op);
     case kDynamicSlice:

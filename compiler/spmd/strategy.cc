@@ -6,6 +6,7 @@
 
 #include "compiler/ir/dims.h"
 #include "compiler/spmd/combiners.h"
+#include "compiler/spmd/ragged.h"
 #include "compiler/spmd/reshard.h"
 
 namespace tilerun::spmd {
@@ -130,8 +131,11 @@ class Chooser {
         cost += PlanReshard(shapes_[i], placements_[i], used[i], scope_).cost;
       }
     }
-    if (op_.opcode != Opcode::kDotGeneral && op_.opcode != Opcode::kConvolution) return cost;
-    double multiplies = 1;
+    const bool is_ragged = IsRaggedProduct(op_);
+    if (op_.opcode != Opcode::kDotGeneral && op_.opcode != Opcode::kConvolution && !is_ragged)
+      return cost;
+    // A row of a ragged product meets only one of the groups.
+    double multiplies = is_ragged ? 1 / static_cast<double>(shapes_[2].dims.back()) : 1;
     for (size_t f = 0; f < rule_.factors.size(); ++f) {
       multiplies *= static_cast<double>(rule_.factors[f].size) /
                     static_cast<double>(strategy.splits[f].count());

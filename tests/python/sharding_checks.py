@@ -274,3 +274,26 @@ def test_donated_shards_are_reused(mesh):
     assert compiled.memory_analysis().alias_size_in_bytes == x.nbytes // 8
     np.testing.assert_array_equal(compiled(x), numbers(256, 256) - numbers(256, 256).sum())
     assert x.is_deleted()
+
+
+@pytest.mark.parametrize(("rows", "groups"), [(32, 8), (29, 5)])
+@pytest.mark.parametrize(
+    ("x_spec", "w_spec"), [(P("a"), P("b")), (P("b"), P("a")), (P(None, "a"), P("b", "a"))]
+)
+def test_a_ragged_product_split_two_ways(rows, groups, x_spec, w_spec):
+    mesh, sizes = mesh_of("tilecpu"), np.int32([3, 0, 9, 1, 12, 2, 0, 4][:groups])
+
+    def split(x, w):
+        specs = NamedSharding(mesh, x_spec), NamedSharding(mesh, w_spec)
+        return lax.with_sharding_constraint((x, w), specs)
+
+    def with_gradients(split, x, w):
+        y, pull = jax.vjp(lambda x, w: lax.ragged_dot(x, w, sizes), *split(x, w))
+        return y, split(*pull(jnp.sign(y)))
+
+    arrays = numbers(rows, 7), numbers(groups, 7, 6)
+    args = jax.device_put(arrays, NamedSharding(mesh, P()))
+    compiled = jax.jit(with_gradients, static_argnums=0).lower(split, *args).compile()
+    expected = with_gradients(lambda *whole: whole, *arrays)
+    jax.tree.map(np.testing.assert_array_equal, compiled(*args), expected)
+    assert compiled.as_text().count('custom_call_target="tilerun.ragged_') == 3

@@ -17,6 +17,7 @@ KernelOr MakeCholesky(const ir::Op& op);
 KernelOr MakeFft(const ir::Op& op);
 KernelOr MakeRaggedDot(const ir::Op& op);
 KernelOr MakeRaggedOuter(const ir::Op& op);
+KernelOr MakeRaggedProduct(const ir::Op& op);  // Either of those two, also of a batch or a shard.
 KernelOr MakeRandomKey(const ir::Op& op);
 KernelOr MakeRoundingKey(const ir::Op& op);
 KernelOr MakeSort(const ir::Op& op);

@@ -17,8 +17,8 @@ KernelOr MakeCustomCall(const ir::Op& op) {
   if (builtin == ir::Builtin::kRandomKey) return MakeRandomKey(op);
   if (builtin == ir::Builtin::kRoundingKey) return MakeRoundingKey(op);
   if (builtin == ir::Builtin::kTrap) return MakeTrap(op);
-  if (builtin == ir::Builtin::kRaggedDot) return MakeRaggedDot(op);
-  if (builtin == ir::Builtin::kRaggedOuter) return MakeRaggedOuter(op);
+  if (builtin == ir::Builtin::kRaggedDot || builtin == ir::Builtin::kRaggedOuter)
+    return MakeRaggedProduct(op);
   if (builtin == ir::Builtin::kWeightsProduct) return MakeWeightsProduct(op, PlainEdges(op));
   for (const auto routines : {LinearSystemRoutines(), DecompositionRoutines()}) {
     for (const MatrixRoutine& routine : routines) {
