@@ -22,6 +22,7 @@ from tilerun_bench import comparison
 
 _ROUNDS = 3
 _SECONDS_PER_ROUND = 0.12
+_NAP_SECONDS, _MOST_NAPS = 0.01, 100
 
 
 @dataclasses.dataclass
@@ -79,6 +80,11 @@ def _compile(fn: Callable[..., Any], args: tuple[Any, ...], tolerance: float) ->
     )
 
 
+def adopt(call: Callable[[], object]) -> None:
+    """In a backend's process, makes ``call`` the workload that is timed."""
+    _Worker.call = call
+
+
 def _time_call() -> float:
     began = time.perf_counter()
     _Worker.call()
@@ -89,7 +95,17 @@ def _time_round() -> float:
     times: list[float] = []
     while len(times) < 3 or sum(times) < _SECONDS_PER_ROUND:
         times.append(_time_call())
+    _wait_until_idle()
     return statistics.median(times)
+
+
+def _wait_until_idle() -> None:
+    """Threads that spin after their work would slow the process whose turn is next."""
+    for _ in range(_MOST_NAPS):
+        began = time.process_time()
+        time.sleep(_NAP_SECONDS)
+        if time.process_time() - began < _NAP_SECONDS / 10:
+            return
 
 
 def peaks() -> tuple[float, float]:

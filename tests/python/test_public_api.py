@@ -68,6 +68,7 @@ COMMANDS = {
     "tilerun bench": "",
     "tilerun bench cache": "",
     "tilerun bench feeds": "--seconds --soak",
+    "tilerun bench models": "--match --peers",
     "tilerun bench overheads": "",
     "tilerun bench programs": "files --match",
     "tilerun bench sharding": "files --match",

@@ -71,6 +71,16 @@ def _add_bench_subjects(subjects: Any) -> None:
     )
     programs.add_argument("files", nargs="*", type=Path, help="files that define WORKLOADS")
     programs.add_argument("--match", default="", help="only the names that contain this")
+    models = subjects.add_parser(
+        "models", help="whole models beside XLA:CPU, ONNX Runtime, PyTorch and llama.cpp"
+    )
+    models.add_argument("--match", default="", help="only the names that contain this")
+    models.add_argument(
+        "--peers",
+        nargs="*",
+        metavar="PEER",
+        help="which of onnxruntime, torch and llama.cpp to add to XLA:CPU (those installed)",
+    )
     subjects.add_parser("overheads", help="the cost of calls, eager ops and memory")
     sharding = subjects.add_parser(
         "sharding", help="traffic, memory and time on 8 devices, beside XLA:CPU's"
