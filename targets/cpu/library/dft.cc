@@ -168,23 +168,24 @@ class ChirpDft final : public Dft<T> {
         }
       });
     };
+    const auto multiply = BestFftCode<T>().multiply;
     for_each_line([&](int64_t start, Complex* line) {
-      for (int64_t k = 0; k < shape_.length; ++k) {
-        const Complex z = in[start + k * shape_.inner];
-        line[k] = Times({z.real(), z.imag() * scales_.in_imag}, chirp_[k]);
-      }
+      for (int64_t k = 0; shape_.inner > 1 && k < shape_.length; ++k)
+        line[k] = in[start + k * shape_.inner];
+      multiply(shape_.inner > 1 ? line : in + start, chirp_.data(), shape_.length,
+               {.in_imag = scales_.in_imag}, line);
       std::fill(line + shape_.length, line + padded_, 0);
     });
     padded_dft_->Run(work.data(), work.data());
     for_each_line([&](int64_t, Complex* line) {
-      for (int64_t k = 0; k < padded_; ++k) line[k] = std::conj(Times(line[k], filter_[k]));
+      multiply(line, filter_.data(), padded_, {.out_imag = -1}, line);
     });
     padded_dft_->Run(work.data(), work.data());
     for_each_line([&](int64_t start, Complex* line) {
-      for (int64_t k = 0; k < shape_.length; ++k) {
-        const Complex z = Times(std::conj(line[k]), chirp_[k]);
-        out[start + k * shape_.inner] = {z.real() * scales_.out_real, z.imag() * scales_.out_imag};
-      }
+      multiply(line, chirp_.data(), shape_.length, {-1, scales_.out_real, scales_.out_imag},
+               shape_.inner > 1 ? line : out + start);
+      for (int64_t k = 0; shape_.inner > 1 && k < shape_.length; ++k)
+        out[start + k * shape_.inner] = line[k];
     });
   }
 

@@ -2,6 +2,7 @@
 // one along the last.
 #include <algorithm>
 #include <complex>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "base/scratch.h"
 #include "targets/cpu/library/dft.h"
 #include "targets/cpu/library/factories.h"
+#include "targets/cpu/library/fft_stages.h"
 #include "targets/cpu/library/ranges.h"
 
 namespace tilerun::library {
@@ -43,71 +45,109 @@ class RealDft {
     if (packed_ == length_) {
       std::copy_n(in, lines_ * length_, work.data());
       dft_->Run(work.data(), work.data());
-      ForEachLine([&](int64_t i) {
-        Complex* line = out + i * (half_ + 1);
-        std::copy_n(&work[i * length_], half_ + 1, line);
-        line[0].imag(0);
-      });
+      for (int64_t i = 0; i < lines_; ++i, out += half_ + 1) {
+        std::copy_n(&work[i * length_], half_ + 1, out);
+        out[0].imag(0);
+      }
       return;
     }
     dft_->Run(reinterpret_cast<const Complex*>(in), work.data());
-    ForEachLine([&](int64_t i) {
+    for (int64_t i = 0; i < lines_; ++i, out += half_ + 1) {
       const Complex* mixed = &work[i * half_];
-      Complex* line = out + i * (half_ + 1);
-      line[0] = mixed[0].real() + mixed[0].imag();
-      line[half_] = mixed[0].real() - mixed[0].imag();
-      Remix(mixed, line);
-    });
+      out[0] = mixed[0].real() + mixed[0].imag();
+      out[half_] = mixed[0].real() - mixed[0].imag();
+      Remix(mixed, out);
+    }
   }
 
   // A real line's spectrum has no imaginary part at either end, so any found there is ignored.
   void Inverse(const Complex* in, T* out) const {
     const Scratch<Complex> work(lines_ * packed_);
     if (packed_ == length_) {
-      ForEachLine([&](int64_t i) {
-        const Complex* line = in + i * (half_ + 1);
+      for (int64_t i = 0; i < lines_; ++i, in += half_ + 1) {
         Complex* whole = &work[i * length_];
-        whole[0] = line[0].real();
-        for (int64_t k = 1; k <= half_; ++k) whole[length_ - k] = std::conj(whole[k] = line[k]);
-      });
+        whole[0] = in[0].real();
+        for (int64_t k = 1; k <= half_; ++k) whole[length_ - k] = std::conj(whole[k] = in[k]);
+      }
       dft_->Run(work.data(), work.data());
       for (int64_t i = 0; i < lines_ * length_; ++i) out[i] = work[i].real();
       return;
     }
-    ForEachLine([&](int64_t i) {
-      const Complex* line = in + i * (half_ + 1);
+    for (int64_t i = 0; i < lines_; ++i, in += half_ + 1) {
       Complex* mixed = &work[i * half_];
-      const T first = line[0].real();
-      const T last = line[half_].real();
+      const T first = in[0].real();
+      const T last = in[half_].real();
       mixed[0] = {(first + last) / 2, (first - last) / 2};
-      Remix(line, mixed);
-    });
+      Remix(in, mixed);
+    }
     dft_->Run(work.data(), reinterpret_cast<Complex*>(out));
   }
 
  private:
-  void ForEachLine(absl::FunctionRef<void(int64_t)> body) const {
-    ForEachRange(lines_, 2 * static_cast<double>(length_), [&](Range lines) {
-      for (int64_t i = lines.begin; i < lines.end; ++i) body(i);
-    });
-  }
-
-  // Unmixes the two spectra, or mixes them, between the ends.
+  // Between the ends.
   void Remix(const Complex* from, Complex* to) const {
-    for (int64_t k = 1; k <= half_ / 2; ++k) {
-      const Complex a = from[k];
-      const Complex b = std::conj(from[half_ - k]);
-      const Complex even = (a + b) / T{2};
-      const Complex odd = Times(a - b, factors_[k]);
-      to[k] = even + odd;
-      to[half_ - k] = std::conj(even - odd);
-    }
+    constexpr int64_t kPlacesAtOnce = 4096;
+    const auto remix = [&](int64_t part) {
+      remix_(from, factors_.data(), half_,
+             {1 + part * kPlacesAtOnce, 1 + std::min((part + 1) * kPlacesAtOnce, half_ / 2)}, to);
+    };
+    half_ / 2 <= kPlacesAtOnce
+        ? remix(0)
+        : ThreadPool::Shared().ParallelFor(CeilDiv(half_ / 2, kPlacesAtOnce), remix);
   }
 
   const int64_t lines_, length_, half_;
   const int64_t packed_;  // The length of the complex transform.
   const std::unique_ptr<Dft<T>> dft_;
+  const decltype(FftCode<T>::remix) remix_ = BestFftCode<T>().remix;
   std::vector<Complex> factors_;
+};
+
+// Takes some lines at a time through all their steps, so that they stay in the cache.
+template <typename T>
+class RealDftInGroups {
+ public:
+  using Complex = std::complex<T>;
+
+  RealDftInGroups(int64_t lines, int64_t length, bool inverse)
+      : length_(length),
+        lines_in_group_(std::min(
+            lines, length > kLongLine ? 1 : RoundUp(CeilDiv(kLongLine / 2, length), kMaxFftLanes))),
+        groups_(CeilDiv(lines, lines_in_group_)),
+        whole_(lines_in_group_, length, inverse) {
+    if (lines % lines_in_group_ != 0) last_.emplace(lines % lines_in_group_, length, inverse);
+  }
+
+  void Forward(const T* in, Complex* out) const {
+    ForEachGroup([&](const RealDft<T>& dft, int64_t line) {
+      dft.Forward(in + line * length_, out + line * (length_ / 2 + 1));
+    });
+  }
+
+  void Inverse(const Complex* in, T* out) const {
+    ForEachGroup([&](const RealDft<T>& dft, int64_t line) {
+      dft.Inverse(in + line * (length_ / 2 + 1), out + line * length_);
+    });
+  }
+
+ private:
+  // A longer one fills the vectors by itself.
+  static constexpr int64_t kLongLine = 8192;
+
+  void ForEachGroup(absl::FunctionRef<void(const RealDft<T>&, int64_t first_line)> body) const {
+    const auto run = [&](Range groups) {
+      for (int64_t i = groups.begin; i < groups.end; ++i)
+        body(last_ && i + 1 == groups_ ? *last_ : whole_, i * lines_in_group_);
+    };
+    // Threads can share each of a few long lines instead.
+    if (length_ > kLongLine && groups_ < 2 * int64_t{ThreadPool::Shared().thread_count()})
+      return run({0, groups_});
+    ForEachRange(groups_, 4 * static_cast<double>(lines_in_group_ * length_), run);
+  }
+
+  const int64_t length_, lines_in_group_, groups_;
+  const RealDft<T> whole_;
+  std::optional<RealDft<T>> last_;  // Of the lines that are left over.
 };
 
 template <typename T>
@@ -123,7 +163,8 @@ class Fft final : public LibraryKernel {
     const std::span<const int64_t> dims = inverse ? op.operand_shape(0).dims : op.shape().dims;
     size_t end = dims.size();
     if (type_ == FftType::kRfft || type_ == FftType::kIrfft) {
-      real_ = std::make_unique<RealDft<T>>(Product(dims.first(--end)), lengths.back(), inverse);
+      real_ =
+          std::make_unique<RealDftInGroups<T>>(Product(dims.first(--end)), lengths.back(), inverse);
     }
     for (size_t d = dims.size() - lengths.size(); d < end; ++d) {
       complex_.push_back(
@@ -158,7 +199,7 @@ class Fft final : public LibraryKernel {
 
   const ir::Op& op_;
   const FftType type_;
-  std::unique_ptr<RealDft<T>> real_;
+  std::unique_ptr<RealDftInGroups<T>> real_;
   std::vector<std::unique_ptr<Dft<T>>> complex_;
 };
 

@@ -1,5 +1,6 @@
 #include "targets/cpu/library/fft_stages.h"
 
+#include <array>
 #include <type_traits>
 #include <utility>
 
@@ -158,12 +159,12 @@ void Exchange(const FftLines<Complex>& lines, int64_t length, T* points) {
   }
   // The parts of contiguous lines are the transpose of the points.
   const int64_t transposed = step == 2 ? length / 2 * 2 : 0;
-  for (int64_t lane = 0; lane < kN; lane += kSide<T>) {
-    for (int64_t i = 0; i < 2 * transposed; i += kSide<T>) {
-      if constexpr (kIsLoad) {
-        TransposeSquares(hn::CappedTag<T, kSide<T>>(), parts + i, starts + lane,
-                         points + i * kN + lane, Multiples{kN});
-      } else {
+  if constexpr (kIsLoad) {
+    for (int64_t i = 0; i < 2 * transposed; i += kSide<T>)
+      TransposeSquares(d, parts + i, starts, points + i * kN, Multiples{kN});
+  } else {
+    for (int64_t lane = 0; lane < kN; lane += kSide<T>) {
+      for (int64_t i = 0; i < 2 * transposed; i += kSide<T>) {
         TransposeSquares(hn::CappedTag<T, kSide<T>>(), points + i * kN + lane, Multiples{kN},
                          parts + i, starts + lane);
       }
@@ -220,10 +221,75 @@ void TransformLanes(const FftLanes<T>& fft) {
   Exchange(fft.out, length, points);
 }
 
+// Visits whole vectors of a range, and then single elements.
+template <typename T, typename Visit>
+HWY_INLINE void ForEachVector(Range range, const Visit& visit) {
+  int64_t k = range.begin;
+  for (; k + kLanes<T> <= range.end; k += kLanes<T>) visit(hn::ScalableTag<T>(), k);
+  for (; k < range.end; ++k) visit(hn::CappedTag<T, 1>(), k);
+}
+
+template <typename D, typename T>
+HWY_INLINE std::array<hn::Vec<D>, 2> LoadParts(D d, const std::complex<T>* from) {
+  std::array<hn::Vec<D>, 2> parts = {hn::Zero(d), hn::Zero(d)};
+  hn::LoadInterleaved2(d, reinterpret_cast<const T*>(from), parts[0], parts[1]);
+  return parts;
+}
+
+template <typename V>
+HWY_INLINE std::array<V, 2> Product(V re, V im, const std::array<V, 2>& by) {
+  return {hn::NegMulAdd(im, by[1], hn::Mul(re, by[0])), hn::MulAdd(im, by[0], hn::Mul(re, by[1]))};
+}
+
+template <typename T>
+void Remix(const std::complex<T>* from, const std::complex<T>* factors, int64_t half, Range places,
+           std::complex<T>* to) {
+  ForEachVector<T>(places, [&](auto d, int64_t k) HWY_ATTR {
+    const int64_t mirror = half - k - static_cast<int64_t>(hn::Lanes(d)) + 1;
+    const auto reversed = [&](auto v) HWY_ATTR {
+      if constexpr (hn::MaxLanes(decltype(d)()) == 1) {
+        return v;
+      } else {
+        return hn::Reverse(d, v);
+      }
+    };
+    const auto [a_re, a_im] = LoadParts(d, from + k);
+    const auto b = LoadParts(d, from + mirror);
+    const auto b_re = reversed(b[0]);
+    const auto b_im = reversed(b[1]);
+    const auto even_re = hn::Mul(hn::Add(a_re, b_re), hn::Set(d, T{0.5}));
+    const auto even_im = hn::Mul(hn::Sub(a_im, b_im), hn::Set(d, T{0.5}));
+    const auto [odd_re, odd_im] =
+        Product(hn::Sub(a_re, b_re), hn::Add(a_im, b_im), LoadParts(d, factors + k));
+    hn::StoreInterleaved2(hn::Add(even_re, odd_re), hn::Add(even_im, odd_im), d,
+                          reinterpret_cast<T*>(to + k));
+    hn::StoreInterleaved2(reversed(hn::Sub(even_re, odd_re)), reversed(hn::Sub(odd_im, even_im)), d,
+                          reinterpret_cast<T*>(to + mirror));
+  });
+}
+
+template <typename T>
+void Multiply(const std::complex<T>* from, const std::complex<T>* factors, int64_t count,
+              FftScales<T> scales, std::complex<T>* to) {
+  ForEachVector<T>({0, count}, [&](auto d, int64_t k) HWY_ATTR {
+    const auto z = LoadParts(d, from + k);
+    const auto [re, im] =
+        Product(z[0], hn::Mul(z[1], hn::Set(d, scales.in_imag)), LoadParts(d, factors + k));
+    hn::StoreInterleaved2(hn::Mul(re, hn::Set(d, scales.out_real)),
+                          hn::Mul(im, hn::Set(d, scales.out_imag)), d,
+                          reinterpret_cast<T*>(to + k));
+  });
+}
+
+template <typename T>
+FftCode<T> CodeFor() {
+  return {kLanes<T>, TransformLanes<T>, Remix<T>, Multiply<T>};
+}
+
 }  // namespace
 
-FftCode<float> FloatFftCode() { return {kLanes<float>, TransformLanes<float>}; }
-FftCode<double> DoubleFftCode() { return {kLanes<double>, TransformLanes<double>}; }
+FftCode<float> FloatFftCode() { return CodeFor<float>(); }
+FftCode<double> DoubleFftCode() { return CodeFor<double>(); }
 
 }  // namespace tilerun::library::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <span>
 
+#include "targets/cpu/library/ranges.h"
+
 namespace tilerun::library {
 
-inline constexpr int kMaxFftRadix = 31;
+inline constexpr int kMaxFftRadix = 61;
 inline constexpr int kMaxFftLanes = 16;
 
 // Element k of a lane's line is at data[starts[lane] + k * step]. Lanes may repeat a line.
@@ -48,6 +50,16 @@ template <typename T>
 struct FftCode {
   int64_t lanes;
   void (*transform)(const FftLanes<T>&);
+
+  // A real line of 2 * `half` is transformed as `half` complex numbers, whose spectrum mixes those
+  // of its even and odd elements. This unmixes them or mixes them at each k of `places`, and at
+  // half - k.
+  void (*remix)(const std::complex<T>* from, const std::complex<T>* factors, int64_t half,
+                Range places, std::complex<T>* to);
+
+  // to[k] = from[k] * factors[k], with `scales` before and after.
+  void (*multiply)(const std::complex<T>* from, const std::complex<T>* factors, int64_t count,
+                   FftScales<T> scales, std::complex<T>* to);
 };
 
 template <typename T>
