@@ -242,11 +242,11 @@ bool TridiagonalSolve(const MatrixProblem& p) {
 constexpr int64_t kAlwaysPlain = std::numeric_limits<int64_t>::max();
 
 constexpr MatrixRoutine kRoutines[] = {
-    {"tilerun.lu", "Tmn -> Tmn Ik Im", TILERUN_SOLVERS(Lu), "", kPlainLimit},
+    {"tilerun.lu", "Tmn -> Tmn Ik Im", TILERUN_SOLVERS(Lu), "", LaneForm::kLu, kPlainLimit},
     {"tilerun.tridiagonal_solve", "Tmn Tm Tm Tm -> Tmn", TILERUN_SOLVERS(TridiagonalSolve), "",
-     kAlwaysPlain},
+     LaneForm::kNone, kAlwaysPlain},
     {"tilerun.tridiagonal_solve.perturbed", "Tmn Tm Tm Tm -> Tmn",
-     TILERUN_SOLVERS(TridiagonalSolve), "P", kAlwaysPlain},
+     TILERUN_SOLVERS(TridiagonalSolve), "P", LaneForm::kNone, kAlwaysPlain},
 };
 
 }  // namespace
@@ -254,8 +254,9 @@ constexpr MatrixRoutine kRoutines[] = {
 std::span<const MatrixRoutine> LinearSystemRoutines() { return kRoutines; }
 
 KernelOr MakeCholesky(const ir::Op& op) {
-  return MakeMatrixKernel(op, {"the factorisation", "Tnn -> Tnn", TILERUN_SOLVERS(Cholesky),
-                               op.Int(Attr::kLower) != 0 ? "L" : "U", kPlainLimit});
+  return MakeMatrixKernel(
+      op, {"the factorisation", "Tnn -> Tnn", TILERUN_SOLVERS(Cholesky),
+           op.Int(Attr::kLower) != 0 ? "L" : "U", LaneForm::kCholesky, kPlainLimit});
 }
 
 KernelOr MakeTriangularSolve(const ir::Op& op) {
@@ -266,8 +267,9 @@ KernelOr MakeTriangularSolve(const ir::Op& op) {
                              : transpose == ir::Transpose::kTranspose ? 'T'
                                                                       : 'N',
                              op.Int(Attr::kUnitDiagonal) != 0 ? 'U' : 'N'};
-  return MakeMatrixKernel(op, {"the solve", left ? "Tnn Tnc -> Tnc" : "Tnn Tcn -> Tcn",
-                               TILERUN_SOLVERS(TriangularSolve), flags, kPlainLimit});
+  return MakeMatrixKernel(
+      op, {"the solve", left ? "Tnn Tnc -> Tnc" : "Tnn Tcn -> Tcn",
+           TILERUN_SOLVERS(TriangularSolve), flags, LaneForm::kTriangularSolve, kPlainLimit});
 }
 
 }  // namespace tilerun::library

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "targets/cpu/library/lane_solvers.h"
 #include "targets/cpu/library/lapack.h"
 #include "targets/cpu/library/ranges.h"
 
@@ -52,37 +53,76 @@ std::string Describe(const std::vector<Shape>& shapes) {
                        [](std::string* out, const Shape& shape) { *out += shape.ToString(); });
 }
 
+bool Iterates(LaneForm form) { return form == LaneForm::kEigh || form == LaneForm::kSvd; }
+
+// Nothing unless the batch is large enough to pay for whole vectors.
+LaneSolver LaneSolverFor(LaneForm form, const Shape& batch, const MatrixProblem& problem) {
+  const bool needs_more_vectors =
+      form == LaneForm::kSvd && problem.flags[0] == 'A' && problem.m != problem.n;
+  if (form == LaneForm::kNone || IsComplex(batch.type) || problem.k() == 0 || needs_more_vectors ||
+      std::max({problem.m, problem.n, problem.c}) > kMostRowsInLanes) {
+    return {};
+  }
+  const LaneSolver solver = BestLaneSolver(form, batch.type);
+  // Jacobi's rotations are several times LAPACK's work.
+  const bool iterates = Iterates(form);
+  const int64_t least = iterates ? 8 + problem.k() / 2 : 4;
+  const bool pays =
+      solver.lanes >= (iterates && problem.k() > 8 ? 4 : 2) && batch.element_count() >= least;
+  return pays ? solver : LaneSolver();
+}
+
 class MatrixKernel final : public LibraryKernel {
  public:
-  MatrixKernel(const ir::Op& op, int64_t batch, MatrixSolver solver, const MatrixProblem& problem)
-      : op_(op), batch_(batch), solver_(solver), problem_(problem) {
+  MatrixKernel(const ir::Op& op, int64_t batch, MatrixSolver solver, LaneForm form,
+               LaneSolver in_lanes, const MatrixProblem& problem)
+      : op_(op), batch_(batch), solver_(solver), in_lanes_(in_lanes), problems_{problem} {
     if (batch == 0) return;
-    for (const ir::Value* x : op.operands) operand_bytes_.push_back(x->shape.byte_size() / batch);
-    for (const auto& x : op.results) result_bytes_.push_back(x->shape.byte_size() / batch);
-    const double cycles = (problem.use_lapack ? 2000 : 50) +
-                          static_cast<double>(problem.size()) * (problem.k() + problem.c);
+    for (size_t i = 0; i < op.operands.size(); ++i) {
+      problems_.operand_elements.at(i) = op.operand_shape(i).element_count() / batch;
+      operand_bytes_.push_back(op.operand_shape(i).byte_size() / batch);
+    }
+    for (const auto& x : op.results) {
+      problems_.result_elements.at(x->index) = x->shape.element_count() / batch;
+      problems_.result_is_s32.at(x->index) = x->shape.type == ElementType::kS32;
+      result_bytes_.push_back(x->shape.byte_size() / batch);
+    }
+    const double work =
+        static_cast<double>(problem.size()) * (problem.k() + problem.c) * (Iterates(form) ? 20 : 1);
+    const double cycles =
+        in_lanes.lanes > 0 ? static_cast<double>(problem.size()) + work / (problem.k() > 8 ? 8 : 2)
+                           : (problem.use_lapack ? 2000 : 50) + work;
     const int64_t threads = UsefulThreads(cycles * static_cast<double>(batch));
-    tasks_ = threads == 1 ? 1 : std::min({batch, 4 * threads, kMaxTasks});
+    tasks_ = threads == 1 ? 1 : std::min({CeilDiv(batch, AtOnce()), 4 * threads, kMaxTasks});
   }
 
   absl::Status Run(const RunInfo&, Operands operands, Results results) const override {
     ThreadPool::Shared().ParallelFor(tasks_, [&](int64_t task) {
-      const Range range = PartOf(batch_, tasks_, task);
-      MatrixProblem problem = problem_;
-      for (int64_t b = range.begin; b < range.end; ++b) {
-        for (size_t i = 0; i < operands.size(); ++i) {
-          problem.operands[i] = operands[i] + b * operand_bytes_[i];
+      const Range range = PartOf(batch_, tasks_, task, AtOnce());
+      ProblemsInLanes some = problems_;
+      const auto move_to = [&](int64_t b) {
+        for (size_t i = 0; i < operands.size(); ++i)
+          some.first.operands[i] = operands[i] + b * operand_bytes_[i];
+        for (size_t i = 0; i < results.size(); ++i)
+          some.first.results[i] = results[i] + b * result_bytes_[i];
+      };
+      for (int64_t first = range.begin; first < range.end; first += AtOnce()) {
+        move_to(first);
+        some.count = std::min(AtOnce(), range.end - first);
+        const uint32_t left = in_lanes_.lanes > 0 ? in_lanes_.solve(some) : 1;
+        for (int64_t i = 0; i < some.count && left != 0; ++i) {
+          if ((left >> i & 1) == 0) continue;
+          move_to(first + i);
+          if (!solver_(some.first)) FillWithNan(some.first);
         }
-        for (size_t i = 0; i < results.size(); ++i) {
-          problem.results[i] = results[i] + b * result_bytes_[i];
-        }
-        if (!solver_(problem)) FillWithNan(problem);
       }
     });
     return absl::OkStatus();
   }
 
  private:
+  int64_t AtOnce() const { return std::max<int64_t>(in_lanes_.lanes, 1); }
+
   void FillWithNan(const MatrixProblem& problem) const {
     for (int i = 0; i < std::ssize(result_bytes_); ++i) {
       const ElementType type = RealType(op_.result(i)->shape.type);
@@ -98,7 +138,8 @@ class MatrixKernel final : public LibraryKernel {
   const ir::Op& op_;
   const int64_t batch_;
   const MatrixSolver solver_;
-  const MatrixProblem problem_;
+  const LaneSolver in_lanes_;
+  ProblemsInLanes problems_;
   Dims operand_bytes_, result_bytes_;  // For one problem.
   int64_t tasks_ = 0;
 };
@@ -148,7 +189,9 @@ KernelOr MakeMatrixKernel(const ir::Op& op, const MatrixRoutine& routine) {
     return ir::OpError(loaded.code(), op, std::string(loaded.message()));
   }
   const int index = (IsComplex(type) ? 2 : 0) + (RealType(type) == ElementType::kF64 ? 1 : 0);
-  return std::make_unique<MatrixKernel>(op, batch.element_count(), routine.solvers[index], problem);
+  return std::make_unique<MatrixKernel>(op, batch.element_count(), routine.solvers[index],
+                                        routine.in_lanes,
+                                        LaneSolverFor(routine.in_lanes, batch, problem), problem);
 }
 
 }  // namespace tilerun::library

@@ -1,4 +1,4 @@
-// Linear algebra on a batch of matrices, one matrix at a time.
+// Linear algebra on a batch of matrices.
 #pragma once
 
 #include <algorithm>
@@ -55,6 +55,18 @@ using MatrixSolver = bool (*)(const MatrixProblem&);
   {solver<float>, solver<double>, solver<std::complex<float>>, solver<std::complex<double>>}
 // NOLINTEND(bugprone-macro-parentheses)
 
+// Names an algorithm of lane_solvers.h.
+enum class LaneForm : uint8_t {
+  kNone,
+  kCholesky,
+  kTriangularSolve,
+  kLu,
+  kQr,
+  kHouseholderProduct,
+  kEigh,
+  kSvd
+};
+
 struct MatrixRoutine {
   std::string_view name;
 
@@ -65,6 +77,7 @@ struct MatrixRoutine {
 
   std::array<MatrixSolver, 4> solvers;
   std::string_view flags;  // Up to four letters for the variant, LAPACK's where it has some.
+  LaneForm in_lanes = LaneForm::kNone;  // For batches of small real matrices.
 
   // While m and n are at most this, the solver uses plain loops and LAPACK is not loaded.
   int64_t plain_limit = -1;
