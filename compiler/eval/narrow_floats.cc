@@ -19,54 +19,8 @@ uint32_t Bits(float x) { return std::bit_cast<uint32_t>(x); }
 float FromBits(uint32_t bits) { return std::bit_cast<float>(bits); }
 float PowerOfTwo(int exponent) { return FromBits((exponent + kF32Bias) << kF32MantissaBits); }
 
-// A sign, an exponent and a mantissa, with subnormals. Codes are given without their sign.
-struct Format {
-  int exponent_bits;
-  int mantissa_bits;
-  int bias;
-  uint32_t largest;   // The code of the largest finite value.
-  uint32_t overflow;  // The code of anything larger.
-  uint32_t nan;       // The code of a NaN. If it is that of -0, a NaN has no sign of its own.
-
-  int sign_shift() const { return exponent_bits + mantissa_bits; }
-  uint32_t sign() const { return 1U << sign_shift(); }
-  bool has_infinity() const { return overflow != largest && overflow != nan; }
-  bool has_negative_zero() const { return overflow != sign(); }
-};
-
-Format FormatOf(ElementType type) {
-  switch (type) {
-    case ElementType::kF4E2M1FN:
-      return {2, 1, 1, 0x07, 0x07, 0x08};
-    case ElementType::kF6E2M3FN:
-      return {2, 3, 1, 0x1f, 0x1f, 0x20};
-    case ElementType::kF6E3M2FN:
-      return {3, 2, 3, 0x1f, 0x1f, 0x20};
-    case ElementType::kF8E3M4:
-      return {3, 4, 3, 0x6f, 0x70, 0x78};
-    case ElementType::kF8E4M3:
-      return {4, 3, 7, 0x77, 0x78, 0x7c};
-    case ElementType::kF8E4M3FN:
-      return {4, 3, 7, 0x7e, 0x7f, 0x7f};
-    case ElementType::kF8E4M3FNUZ:
-      return {4, 3, 8, 0x7f, 0x80, 0x80};
-    case ElementType::kF8E4M3B11FNUZ:
-      return {4, 3, 11, 0x7f, 0x80, 0x80};
-    case ElementType::kF8E5M2:
-      return {5, 2, 15, 0x7b, 0x7c, 0x7e};
-    case ElementType::kF8E5M2FNUZ:
-      return {5, 2, 16, 0x7f, 0x80, 0x80};
-    case ElementType::kF8E5M3FNU:  // Its byte has no room for the sign.
-      return {5, 3, 15, 0xfe, 0xff, 0xff};
-    case ElementType::kF16:
-      return {5, 10, 15, 0x7bff, 0x7c00, 0x7e00};
-    default:
-      TILERUN_UNREACHABLE("this type has a codec of its own");
-  }
-}
-
 template <typename Code>
-void Decode(const Format format, const Code* source, float* destination, int64_t count) {
+void Decode(const FloatFormat format, const Code* source, float* destination, int64_t count) {
   const int shift = kF32MantissaBits - format.mantissa_bits;
   const uint32_t rebias = (kF32Bias - format.bias) << kF32MantissaBits;
   const uint32_t first_normal = 1U << format.mantissa_bits;
@@ -91,7 +45,7 @@ uint32_t RoundOff(uint32_t bits, int shift) {
 }
 
 template <typename Code>
-void Encode(const Format format, const float* source, Code* destination, int64_t count) {
+void Encode(const FloatFormat format, const float* source, Code* destination, int64_t count) {
   const int shift = kF32MantissaBits - format.mantissa_bits;
   const uint32_t rebias = (kF32Bias - format.bias) << kF32MantissaBits;
   const uint32_t first_normal = Bits(PowerOfTwo(1 - format.bias));
@@ -151,6 +105,37 @@ void EncodeE8M0(const float* source, uint8_t* destination, int64_t count) {
 }
 
 }  // namespace
+
+FloatFormat FormatOf(ElementType type) {
+  switch (type) {
+    case ElementType::kF4E2M1FN:
+      return {2, 1, 1, 0x07, 0x07, 0x08};
+    case ElementType::kF6E2M3FN:
+      return {2, 3, 1, 0x1f, 0x1f, 0x20};
+    case ElementType::kF6E3M2FN:
+      return {3, 2, 3, 0x1f, 0x1f, 0x20};
+    case ElementType::kF8E3M4:
+      return {3, 4, 3, 0x6f, 0x70, 0x78};
+    case ElementType::kF8E4M3:
+      return {4, 3, 7, 0x77, 0x78, 0x7c};
+    case ElementType::kF8E4M3FN:
+      return {4, 3, 7, 0x7e, 0x7f, 0x7f};
+    case ElementType::kF8E4M3FNUZ:
+      return {4, 3, 8, 0x7f, 0x80, 0x80};
+    case ElementType::kF8E4M3B11FNUZ:
+      return {4, 3, 11, 0x7f, 0x80, 0x80};
+    case ElementType::kF8E5M2:
+      return {5, 2, 15, 0x7b, 0x7c, 0x7e};
+    case ElementType::kF8E5M2FNUZ:
+      return {5, 2, 16, 0x7f, 0x80, 0x80};
+    case ElementType::kF8E5M3FNU:  // Its byte has no room for the sign.
+      return {5, 3, 15, 0xfe, 0xff, 0xff};
+    case ElementType::kF16:
+      return {5, 10, 15, 0x7bff, 0x7c00, 0x7e00};
+    default:
+      TILERUN_UNREACHABLE("this type has a codec of its own");
+  }
+}
 
 void DecodeFloats(ElementType type, const std::byte* source, float* destination, int64_t count) {
   switch (type) {

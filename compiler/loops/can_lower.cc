@@ -1,6 +1,7 @@
 // Which ops a fusion may hold.
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/ir/dims.h"
 #include "compiler/ir/queries.h"
@@ -17,6 +18,11 @@ using ir::Value;
 
 bool IsGeneratedArray(const Value* value) {
   return IsGeneratedType(value->shape.type) && value->shape.element_count() > 0;
+}
+
+bool HasWidthOfInteger(const Value* value) {
+  const auto width = static_cast<unsigned>(BitWidth(value->shape.type));
+  return width > 1 && std::has_single_bit(width);
 }
 
 bool IsScalarCode(const ir::Block& region) {
@@ -69,6 +75,9 @@ bool CanLower(const Op& op) {
     case Opcode::kSlice:
     case Opcode::kTranspose:
       return true;
+    case Opcode::kBitcastConvert:
+      return ScalarOp::From(op) ||
+             (HasWidthOfInteger(op.result()) && HasWidthOfInteger(op.operands[0]));
     case Opcode::kGather:
       return !ir::Contains(op.Ints(Attr::kSliceSizes), 0);
     case Opcode::kDotGeneral:

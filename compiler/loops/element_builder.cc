@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "compiler/ir/bitcasts.h"
 #include "compiler/ir/dims.h"
 #include "compiler/loops/index_maps.h"
 
@@ -13,6 +14,18 @@ using ir::Attr;
 using ir::Op;
 using ir::Opcode;
 using ir::Value;
+
+namespace {
+
+ElementType UnsignedLike(ElementType type) {
+  using enum ElementType;
+  for (const ElementType each : {kU2, kU4, kU8, kU16, kU32, kU64}) {
+    if (BitWidth(each) == BitWidth(type)) return each;
+  }
+  TILERUN_UNREACHABLE("no integer has the width of a bitcast's type");
+}
+
+}  // namespace
 
 NodeId ElementBuilder::Element(const Value* value, const Index& offset) {
   const Op* op = value->producer;
@@ -65,6 +78,8 @@ std::vector<NodeId> ElementBuilder::ComputeResults(const Op& op, const Index& of
     return {graph_.Compute(*scalar, std::move(operands))};
   }
   if (op.opcode == Opcode::kReshape) return {Element(op.operands[0], offset)};
+  if (ir::SplitsElements(op)) return {PartOfElement(op, offset)};
+  if (ir::JoinsElements(op)) return {JoinedElement(op, offset)};
   if (op.opcode == Opcode::kReal) return {graph_.Load(op.operands[0]->index, offset * 2)};
   if (op.opcode == Opcode::kImag) return {graph_.Load(op.operands[0]->index, offset * 2 + 1)};
 
@@ -92,6 +107,40 @@ std::vector<NodeId> ElementBuilder::ComputeResults(const Op& op, const Index& of
     default:
       return {At(op.operands[0], OperandIndices(op, at))};
   }
+}
+
+NodeId ElementBuilder::PartOfElement(const Op& op, const Index& offset) {
+  const int64_t parts = op.shape().dims.back();
+  const int width = BitWidth(op.shape().type);
+  const ElementType wide = UnsignedLike(op.operand_shape(0).type);
+  const NodeId whole =
+      graph_.Bitcast(Element(op.operands[0], graph_.Quotient(offset, parts)), wide);
+  const auto from_bit = [&](NodeId first) {
+    return graph_.Convert(graph_.Binary(Opcode::kShiftRightLogical, whole, first),
+                          UnsignedLike(op.shape().type));
+  };
+  const Index position = graph_.Remainder(offset, parts);
+  // Interleaving two vectors is quicker than shifting each lane by its own amount.
+  const NodeId part = parts == 2
+                          ? graph_.Select(graph_.InRange(position, 0),
+                                          graph_.Convert(whole, UnsignedLike(op.shape().type)),
+                                          from_bit(graph_.Constant(wide, width)))
+                          : from_bit(graph_.IndexValue(position * width, wide));
+  return graph_.Bitcast(part, op.shape().type);
+}
+
+NodeId ElementBuilder::JoinedElement(const Op& op, const Index& offset) {
+  const Shape& input = op.operand_shape(0);
+  const int64_t parts = input.dims.back();
+  const ElementType wide = UnsignedLike(op.shape().type);
+  const std::vector<NodeId> sum = nests_.Fold(nullptr, {graph_.Constant(wide, 0)}, [&] {
+    const Index position = nests_.Loops(op, {parts})[0];
+    const NodeId part = graph_.Bitcast(Element(op.operands[0], offset * parts + position),
+                                       UnsignedLike(input.type));
+    return std::vector{graph_.Binary(Opcode::kShiftLeft, graph_.Convert(part, wide),
+                                     graph_.IndexValue(position * BitWidth(input.type), wide))};
+  });
+  return graph_.Bitcast(sum[0], op.shape().type);
 }
 
 NodeId ElementBuilder::Gather(const Op& op, const Indices& at) {

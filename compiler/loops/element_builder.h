@@ -37,6 +37,8 @@ class ElementBuilder {
 
  private:
   std::vector<NodeId> ComputeResults(const ir::Op& op, const Index& offset);
+  NodeId PartOfElement(const ir::Op& op, const Index& offset);
+  NodeId JoinedElement(const ir::Op& op, const Index& offset);
   NodeId Gather(const ir::Op& op, const Indices& at);
   NodeId Padded(const ir::Value* value, NodeId fill, Indices at, const Dims& low,
                 const Dims& interior);

@@ -163,6 +163,10 @@ NodeId GraphBuilder::Convert(NodeId x, ElementType type) {
   return TypeOf(x) == type ? x : Compute({Opcode::kConvert, type, TypeOf(x)}, {x});
 }
 
+NodeId GraphBuilder::Bitcast(NodeId x, ElementType type) {
+  return TypeOf(x) == type ? x : Compute({Opcode::kBitcastConvert, type, TypeOf(x)}, {x});
+}
+
 NodeId GraphBuilder::And(NodeId x, NodeId y) {
   if (x == True()) return y;
   return y == True() ? x : Binary(Opcode::kAnd, x, y);

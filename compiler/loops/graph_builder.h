@@ -37,6 +37,7 @@ class GraphBuilder {
   NodeId Compare(ir::Direction direction, NodeId x, NodeId y);
   NodeId Convert(NodeId x, ElementType type);
   NodeId True() { return Constant(ElementType::kPred, 1); }
+  NodeId Bitcast(NodeId x, ElementType type);  // Of the same width.
   NodeId And(NodeId x, NodeId y);
   NodeId Select(NodeId condition, NodeId on_true, NodeId on_false);
 

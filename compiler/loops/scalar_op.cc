@@ -35,18 +35,20 @@ std::optional<ScalarOp> ScalarOp::From(const ir::Op& op) {
 
 int ScalarOp::Cost() const {
   if (opcode == Opcode::kDivide && !IsFloat(type)) return 30;  // One lane at a time.
-  return ir::IsElementwise(opcode) ? ir::ElementwiseFactsOf(opcode).cost.plain_ops : 1;
+  if (!ir::IsElementwise(opcode)) return 1;
+  const bool encodes = IsFloat(type) && BitWidth(type) <= 8 && opcode != Opcode::kSelect;
+  return ir::ElementwiseFactsOf(opcode).cost.plain_ops + (encodes ? 16 : 0);
 }
 
 bool IsGeneratedType(ElementType type) {
-  if (IsInteger(type)) return BitWidth(type) >= 8;
-  return type == ElementType::kPred || (IsFloat(type) && BitWidth(type) >= 16);
+  return type == ElementType::kPred || IsInteger(type) || IsFloat(type);
 }
 
 uint64_t BitsOf(const Literal& scalar) {
   uint64_t bits = 0;
   std::memcpy(&bits, scalar.data(), scalar.bytes().size());
-  return bits;
+  const int width = BitWidth(scalar.shape().type);
+  return width > 1 && width < 8 ? bits % (1U << width) : bits;
 }
 
 }  // namespace tilerun::loops

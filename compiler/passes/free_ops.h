@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/ir/bitcasts.h"
 #include "compiler/ir/ir.h"
 
 namespace tilerun::passes {
@@ -8,7 +9,8 @@ namespace tilerun::passes {
 // of the op.
 inline bool IsFreeWhenFused(const ir::Op& op) {
   return op.operands.empty() || op.opcode == ir::Opcode::kBroadcastInDim ||
-         op.opcode == ir::Opcode::kReshape || op.opcode == ir::Opcode::kSlice;
+         op.opcode == ir::Opcode::kReshape || op.opcode == ir::Opcode::kSlice ||
+         ir::SplitsElements(op);
 }
 
 }  // namespace tilerun::passes

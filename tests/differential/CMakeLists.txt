@@ -6,5 +6,5 @@ target_link_libraries(tilerun_random_programs PRIVATE tilerun_plugin tilerun_tes
 target_precompile_headers(tilerun_random_programs REUSE_FROM tilerun_test_headers)
 
 tilerun_test(differential
-  SOURCES differential_test.cc paths_test.cc text_test.cc
+  SOURCES differential_test.cc narrow_types_test.cc paths_test.cc text_test.cc
   DEPS tilerun_ir_parser tilerun_plugin tilerun_random_programs)

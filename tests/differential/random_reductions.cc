@@ -15,7 +15,7 @@ using ir::Values;
 // `x`, as a number if its type has no sums or no plain order.
 Value* AsNumber(Scope& s, Value* x) {
   const ElementType type = x->shape.type;
-  return IsComplex(type) || BitWidth(type) < 8 || ExactLimit(type) == 0
+  return IsComplex(type) || type == kPred || ExactLimit(type) == 0
              ? s.Convert(x, s.RealNumberType())
              : x;
 }

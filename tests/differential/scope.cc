@@ -31,8 +31,9 @@ Scope::Scope(Random& random, ir::Block& block, std::vector<Literal>& arguments,
       block_(block),
       arguments_(&arguments),
       max_elements_(max_elements),
-      usual_type_(random.OneOf(
-          {kF32, kF32, kF32, kF32, kS32, kS32, kF64, kBF16, kF16, kU8, kS64, kC64, kC64, kC128})) {}
+      usual_type_(random.OneOf({kF32, kF32, kF32, kF32, kS32, kS32, kF64, kBF16, kF16, kU8, kS4,
+                                kS64, kC64, kC64, kC128})),
+      favours_narrow_types_(random.Percent(12)) {}
 
 Scope::Scope(const Scope& outer, ir::Block& block)
     : random(outer.random),
@@ -40,7 +41,8 @@ Scope::Scope(const Scope& outer, ir::Block& block)
       block_(block),
       depth_(outer.depth_ + 1),
       max_elements_(outer.max_elements_),
-      usual_type_(outer.usual_type_) {}
+      usual_type_(outer.usual_type_),
+      favours_narrow_types_(outer.favours_narrow_types_) {}
 
 double Scope::Bound(const Value* value) const {
   if (value->shape.type == kPred) return 1;
@@ -57,13 +59,24 @@ Value* Scope::Keep(Value* value, double bound) {
   return value;
 }
 
+std::vector<ElementType> NarrowTypes() {
+  std::vector<ElementType> types;
+  for (int number = 0; number < kElementTypeCount; ++number) {
+    const auto type = static_cast<ElementType>(number);
+    if (IsFloat(type) ? BitWidth(type) <= 8 : IsInteger(type) && BitWidth(type) < 8)
+      types.push_back(type);
+  }
+  return types;
+}
+
 ElementType Scope::AnyType() {
+  if (favours_narrow_types_ && random.Percent(70)) return random.OneOf(NarrowTypes());
   if (random.Percent(6)) return static_cast<ElementType>(random.Below(static_cast<int>(kToken)));
   return random.Percent(8) ? kPred : NumberType();
 }
 
 ElementType Scope::IntegerType() {
-  return random.OneOf({kS32, kS32, kS32, kS32, kU32, kS64, kU64, kS16, kU16, kS8, kU8});
+  return random.OneOf({kS32, kS32, kS32, kS32, kU32, kS64, kU64, kS16, kU16, kS8, kU8, kU4});
 }
 
 ElementType Scope::NumberType() {

@@ -24,6 +24,9 @@ inline bool IsInexact(ElementType type) { return IsFloat(type) || IsComplex(type
 // Up to here the type holds every whole number. Zero for floats too narrow to do sums in.
 double ExactLimit(ElementType type);
 
+// The floats of at most a byte, and the integers of less.
+std::vector<ElementType> NarrowTypes();
+
 // The number of elements if no size were zero: an empty array may be padded into one that is not.
 int64_t Volume(const Dims& dims);
 
@@ -78,6 +81,7 @@ class Scope {
   int depth_ = 0;
   int64_t max_elements_;
   ElementType usual_type_;
+  bool favours_narrow_types_;
   ir::Values values_;
   absl::flat_hash_map<const ir::Value*, double> bounds_;
 };

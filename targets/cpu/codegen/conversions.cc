@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "targets/cpu/codegen/byte_floats.h"
+
 namespace tilerun::codegen {
 namespace {
 
@@ -15,6 +17,7 @@ llvm::Type* LanesLike(const Value* x, llvm::Type* element) {
 }
 
 Value* WidenToF32(IRBuilderBase& b, Value* bits, ElementType from) {
+  if (BitWidth(from) <= 8) return DecodeByteFloat(b, bits, from);
   llvm::Type* single = LanesLike(bits, b.getFloatTy());
   if (from == ElementType::kF16) {
     return b.CreateFPExt(b.CreateBitCast(bits, LanesLike(bits, b.getHalfTy())), single);
@@ -24,6 +27,7 @@ Value* WidenToF32(IRBuilderBase& b, Value* bits, ElementType from) {
 }
 
 Value* NarrowFromF32(IRBuilderBase& b, Value* x, ElementType to) {
+  if (BitWidth(to) <= 8) return EncodeByteFloat(b, x, to);
   if (to == ElementType::kF16) return AsBits(b, b.CreateFPTrunc(x, LanesLike(x, b.getHalfTy())));
   Value* bits = AsBits(b, x);
   Value* tie_break = b.CreateAnd(b.CreateLShr(bits, 16), 1);
@@ -46,8 +50,20 @@ Value* RoundToOddF32(IRBuilderBase& b, Value* x) {
   return b.CreateBitCast(bits, nearest->getType());
 }
 
+// To an s32 in the range of `to`, whose ends every float type holds exactly.
+Value* ClampToShortInteger(IRBuilderBase& b, Value* x, ElementType to) {
+  const double end = std::ldexp(1.0, BitWidth(to) - IsSigned(to));
+  Value* low = ConstantFP::get(x->getType(), IsSigned(to) ? -end : 0.0);
+  Value* high = ConstantFP::get(x->getType(), end - 1);
+  if (IsSigned(to)) x = b.CreateSelect(b.CreateFCmpORD(x, x), x, ConstantFP::get(x->getType(), 0));
+  x = b.CreateSelect(b.CreateFCmpOGT(x, low), x, low);
+  x = b.CreateSelect(b.CreateFCmpOLT(x, high), x, high);
+  return b.CreateFPToSI(x, LanesLike(x, b.getInt32Ty()));
+}
+
 Value* SaturateToInteger(IRBuilderBase& b, Value* x, ElementType to) {
   const int width = BitWidth(to);
+  if (width < 32) return EmitConvert(b, ClampToShortInteger(b, x, to), ElementType::kS32, to);
   const bool is_signed = IsSigned(to);
   llvm::Type* type = LanesLike(x, b.getIntNTy(width));
   const double end = std::ldexp(1.0, is_signed ? width - 1 : width);
@@ -69,7 +85,7 @@ Value* SaturateToInteger(IRBuilderBase& b, Value* x, ElementType to) {
 llvm::Type* RegisterType(IRBuilderBase& b, ElementType type) {
   if (type == ElementType::kF32) return b.getFloatTy();
   if (type == ElementType::kF64) return b.getDoubleTy();
-  return b.getIntNTy(BitWidth(type));
+  return type == ElementType::kPred ? b.getInt1Ty() : b.getIntNTy(8 * ByteWidth(type));
 }
 
 llvm::Type* MemoryType(IRBuilderBase& b, ElementType type) {
@@ -78,16 +94,32 @@ llvm::Type* MemoryType(IRBuilderBase& b, ElementType type) {
 
 llvm::Constant* ConstantFromBits(IRBuilderBase& b, ElementType type, uint64_t bits) {
   if (type == ElementType::kPred) return b.getInt1(bits != 0);
-  return llvm::ConstantExpr::getBitCast(b.getIntN(BitWidth(type), bits), RegisterType(b, type));
+  return llvm::ConstantExpr::getBitCast(b.getIntN(8 * ByteWidth(type), bits),
+                                        RegisterType(b, type));
+}
+
+Value* ExtendLowBits(IRBuilderBase& b, Value* x, int bits, bool is_signed) {
+  const unsigned width = x->getType()->getScalarSizeInBits();
+  if (!is_signed) return b.CreateAnd(x, llvm::APInt::getLowBitsSet(width, bits));
+  return b.CreateAShr(b.CreateShl(x, width - bits), width - bits);
 }
 
 Value* EmitConvert(IRBuilderBase& b, Value* x, ElementType from, ElementType to) {
   if (from == to) return x;
   if (ComputeType(from) != from) {
-    return EmitConvert(b, WidenToF32(b, x, from), ElementType::kF32, to);
+    if (IsFloat(from)) return EmitConvert(b, WidenToF32(b, x, from), ElementType::kF32, to);
+    // Vector units shift bytes slowly, so the sign is extended last.
+    const bool widens = IsFloat(to) || BitWidth(to) > 8;
+    const ElementType wide = widens ? ElementType::kS32 : ComputeType(from);
+    x = b.CreateZExt(x, LanesLike(x, RegisterType(b, wide)));
+    return EmitConvert(b, ExtendLowBits(b, x, BitWidth(from), IsSigned(from)), wide, to);
+  }
+  if (ComputeType(to) != to && !IsFloat(to)) {
+    if (IsFloat(from)) return SaturateToInteger(b, x, to);
+    return ExtendLowBits(b, EmitConvert(b, x, from, ComputeType(to)), BitWidth(to), false);
   }
   if (ComputeType(to) != to) {
-    const bool once = from == ElementType::kF64 && to == ElementType::kF16;
+    const bool once = from == ElementType::kF64 && to != ElementType::kBF16;
     return NarrowFromF32(b, once ? RoundToOddF32(b, x) : EmitConvert(b, x, from, ElementType::kF32),
                          to);
   }

@@ -7,7 +7,8 @@
 
 namespace tilerun::codegen {
 
-// In registers a pred is an i1, and f16 and bf16 are their 16 bits, so that moving them is exact.
+// In registers a pred is an i1. Floats narrower than f32 and integers narrower than a byte are the
+// bytes that they are in memory, so that moving them is exact.
 llvm::Type* RegisterType(llvm::IRBuilderBase& b, ElementType type);
 llvm::Type* MemoryType(llvm::IRBuilderBase& b, ElementType type);
 
@@ -16,12 +17,17 @@ llvm::Constant* ConstantFromBits(llvm::IRBuilderBase& b, ElementType type, uint6
 // As XLA:CPU: floats round to nearest even, and saturate to integers, with NaN as 0.
 llvm::Value* EmitConvert(llvm::IRBuilderBase& b, llvm::Value* x, ElementType from, ElementType to);
 
+// Fills each integer with zeros, or with copies of the sign, above its lowest `bits` bits.
+llvm::Value* ExtendLowBits(llvm::IRBuilderBase& b, llvm::Value* x, int bits, bool is_signed);
+
 // The type in which arithmetic on `type` is done.
 inline ElementType ComputeType(ElementType type) {
-  return IsFloat(type) && BitWidth(type) == 16 ? ElementType::kF32 : type;
+  if (IsFloat(type)) return BitWidth(type) < 32 ? ElementType::kF32 : type;
+  if (!IsInteger(type) || BitWidth(type) >= 8) return type;
+  return IsSigned(type) ? ElementType::kS8 : ElementType::kU8;
 }
 
-// Of a float type that kernels compute with.
+// Of a float type of 16 bits or more.
 inline int MantissaBits(ElementType type) {
   if (BitWidth(type) == 16) return type == ElementType::kF16 ? 10 : 7;
   return type == ElementType::kF32 ? 23 : 52;

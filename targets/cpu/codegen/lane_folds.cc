@@ -15,7 +15,7 @@ namespace {
 // each step of a reduction waits for the last. Of two integers it takes one.
 Combiner LaneCombinerFor(const IRBuilderBase& b, const Combiner& combiner) {
   const ir::Opcode opcode = combiner.SoleOpcode().value_or(ir::Opcode::kAdd);
-  if (!IsFloat(combiner.type) || IsFastMath(b) ||
+  if (!IsFloat(combiner.type) || BitWidth(combiner.type) <= 8 || IsFastMath(b) ||
       (opcode != ir::Opcode::kMaximum && opcode != ir::Opcode::kMinimum)) {
     return combiner;
   }

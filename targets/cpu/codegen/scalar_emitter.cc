@@ -4,7 +4,9 @@
 
 #include <array>
 #include <limits>
+#include <utility>
 
+#include "compiler/eval/narrow_floats.h"
 #include "targets/cpu/codegen/conversions.h"
 #include "targets/cpu/codegen/lanes.h"
 #include "targets/cpu/codegen/vector_math.h"
@@ -40,13 +42,14 @@ Value* EmitCompare(IRBuilderBase& b, const ScalarOp& op, Value* x, Value* y) {
                                     CmpInst::ICMP_UGT, CmpInst::ICMP_ULE, CmpInst::ICMP_ULT};
   const auto direction = static_cast<size_t>(op.direction);
   const ElementType type = op.operand_type;
-  if (!IsFloat(type)) return b.CreateICmp((IsSigned(type) ? kSigned : kUnsigned)[direction], x, y);
+  const bool by_bits = IsFloat(type) && op.total_order;
   const auto key = [&](Value* value) {
-    return op.total_order ? TotalOrderKey(b, value)
-                          : EmitConvert(b, value, type, ComputeType(type));
+    if (!by_bits || BitWidth(type) <= 8) value = EmitConvert(b, value, type, ComputeType(type));
+    return by_bits ? TotalOrderKey(b, value) : value;
   };
+  const auto& predicates = by_bits || IsSigned(type) ? kSigned : IsFloat(type) ? kFloat : kUnsigned;
   Value* first = key(x);
-  return b.CreateCmp((op.total_order ? kSigned : kFloat)[direction], first, key(y));
+  return b.CreateCmp(predicates[direction], first, key(y));
 }
 
 // On the bits of any float type.
@@ -75,6 +78,14 @@ Value* EmitReducePrecision(IRBuilderBase& b, const ScalarOp& op, Value* x) {
     size = b.CreateSelect(b.CreateICmpULT(size, exponent(bias - reach + 1)), exponent(0), size);
   }
   return b.CreateBitCast(b.CreateSelect(is_nan, bits, b.CreateOr(size, sign)), x->getType());
+}
+
+// Fewer exponent bits than the type's own are all that limits the range.
+Value* EmitReducePrecisionOfByte(IRBuilderBase& b, ScalarOp op, Value* x) {
+  const ElementType type = std::exchange(op.type, ElementType::kF32);
+  if (op.exponent_bits >= eval::ExponentBits(type)) op.exponent_bits = eval::ExponentBits(op.type);
+  return EmitConvert(b, EmitReducePrecision(b, op, EmitConvert(b, x, type, op.type)), op.type,
+                     type);
 }
 
 // With fast_math, lets LLVM refine the hardware's estimate in place of a root and a division.
@@ -252,6 +263,20 @@ Value* EmitIntegerOp(IRBuilderBase& b, const ScalarOp& op, Value* x, Value* y) {
   }
 }
 
+// As on bytes, but for the ops that would see the bits above the type's own.
+Value* EmitSubByteOp(IRBuilderBase& b, ScalarOp op, Value* x, Value* y) {
+  const ElementType type = std::exchange(op.type, ComputeType(op.type));
+  const int bits = BitWidth(type);
+  const bool sees_bits = op.opcode == Opcode::kShiftRightLogical || op.opcode == Opcode::kPopcnt ||
+                         op.opcode == Opcode::kCountLeadingZeros;
+  const bool has_sign =
+      op.opcode == Opcode::kShiftRightArithmetic || (IsSigned(type) && !sees_bits);
+  x = ExtendLowBits(b, x, bits, has_sign);
+  Value* result = EmitIntegerOp(b, op, x, EmitConvert(b, y, type, op.type));
+  if (op.opcode == Opcode::kCountLeadingZeros) result = b.CreateSub(result, Integer(x, 8 - bits));
+  return EmitConvert(b, result, op.type, type);
+}
+
 }  // namespace
 
 Value* LostInSum(IRBuilderBase& b, Value* x, Value* y, Value* sum) {
@@ -278,14 +303,16 @@ Value* EmitScalarOp(IRBuilderBase& b, const ScalarOp& op, llvm::ArrayRef<Value*>
     case Opcode::kFma:
       return EmitFma(b, op.type, operands);
     case Opcode::kReducePrecision:
-      return EmitReducePrecision(b, op, x);
+      return BitWidth(op.type) <= 8 ? EmitReducePrecisionOfByte(b, op, x)
+                                    : EmitReducePrecision(b, op, x);
     case Opcode::kBitcastConvert:
       return b.CreateBitCast(x, x->getType()->getWithNewType(RegisterType(b, op.type)));
     default:
       break;
   }
-  if (!IsFloat(op.operand_type)) return EmitIntegerOp(b, op, x, y);
   const ElementType wide = ComputeType(op.operand_type);
+  if (!IsFloat(wide))
+    return wide == op.type ? EmitIntegerOp(b, op, x, y) : EmitSubByteOp(b, op, x, y);
   LlvmValues widened;
   for (Value* operand : operands) {
     const bool repeats = operand == x && !widened.empty();
@@ -317,6 +344,7 @@ LlvmValues EmitRegion(IRBuilderBase& b, const ir::Block& region, llvm::ArrayRef<
 
 Value* IdentityOf(IRBuilderBase& b, Opcode opcode, ElementType type) {
   if (IsFloat(type)) {
+    if (BitWidth(type) <= 8) return nullptr;  // It may have no infinity, and no zero.
     const auto real = [&](double value) {
       return EmitConvert(b, ConstantFP::get(b.getFloatTy(), value), ElementType::kF32, type);
     };
@@ -328,19 +356,22 @@ Value* IdentityOf(IRBuilderBase& b, Opcode opcode, ElementType type) {
   const int width = BitWidth(type);
   const APInt greatest =
       IsSigned(type) ? APInt::getSignedMaxValue(width) : APInt::getMaxValue(width);
+  const auto integer = [&](const APInt& bits) {
+    return ConstantFromBits(b, type, bits.getZExtValue());
+  };
   switch (opcode) {
     case Opcode::kAdd:
     case Opcode::kOr:
     case Opcode::kXor:
-      return b.getIntN(width, 0);
+      return integer(APInt(width, 0));
     case Opcode::kMultiply:
-      return b.getIntN(width, 1);
+      return integer(APInt(width, 1));
     case Opcode::kAnd:
-      return b.getInt(APInt::getAllOnes(width));
+      return integer(APInt::getAllOnes(width));
     case Opcode::kMinimum:
-      return b.getInt(greatest);
+      return integer(greatest);
     case Opcode::kMaximum:
-      return b.getInt(~greatest);
+      return integer(~greatest);
     default:
       return nullptr;
   }

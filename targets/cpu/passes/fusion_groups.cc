@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
+#include "compiler/ir/bitcasts.h"
 #include "compiler/ir/cost.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
@@ -66,12 +67,13 @@ struct Demand {
 
 bool Reduces(const Op& op) {
   return op.opcode == Opcode::kReduce || op.opcode == Opcode::kReduceWindow ||
-         op.opcode == Opcode::kDotGeneral;
+         op.opcode == Opcode::kDotGeneral || ir::JoinsElements(op);
 }
 
 // How many elements of an operand a reducing op reads for each result.
 double ReductionLength(const Op& op) {
   if (op.opcode == Opcode::kDotGeneral) return static_cast<double>(ir::SizesOf(op).inner);
+  if (ir::JoinsElements(op)) return static_cast<double>(op.operand_shape(0).dims.back());
   const Dims lengths = op.opcode == Opcode::kReduce
                            ? ir::Pick(op.operand_shape(0).dims, op.Ints(Attr::kDimensions))
                            : op.Ints(Attr::kWindowDimensions);
