@@ -10,11 +10,6 @@
 namespace tilerun::ir {
 namespace {
 
-void WriteShape(const Shape& shape, proto::Shape& out) {
-  out.set_type(static_cast<uint32_t>(shape.type));
-  out.mutable_dims()->Add(shape.dims.begin(), shape.dims.end());
-}
-
 void WriteAttribute(Attr attr, const Attribute& value, proto::Attribute& out) {
   out.set_name(std::string(Name(attr)));
   if (const auto* integer = std::get_if<int64_t>(&value)) {
@@ -55,16 +50,6 @@ void WriteBlock(const Block& block, proto::Block& out) {
 template <typename... Args>
 absl::Status Damaged(const absl::FormatSpec<Args...>& format, const Args&... args) {
   return absl::InvalidArgumentError("the stored IR " + absl::StrFormat(format, args...));
-}
-
-absl::StatusOr<Shape> ReadShape(const proto::Shape& stored) {
-  if (std::cmp_greater_equal(stored.type(), kElementTypeCount)) {
-    return Damaged("has the unknown element type %d", stored.type());
-  }
-  Shape shape{static_cast<ElementType>(stored.type()),
-              {stored.dims().begin(), stored.dims().end()}};
-  TILERUN_RETURN_IF_ERROR(shape.Validate());
-  return shape;
 }
 
 absl::StatusOr<Attribute> ReadAttribute(const proto::Attribute& stored) {
@@ -131,6 +116,21 @@ absl::Status ReadBlock(const proto::Block& stored, int depth, Block& block) {
 }
 
 }  // namespace
+
+void WriteShape(const Shape& shape, proto::Shape& out) {
+  out.set_type(static_cast<uint32_t>(shape.type));
+  out.mutable_dims()->Add(shape.dims.begin(), shape.dims.end());
+}
+
+absl::StatusOr<Shape> ReadShape(const proto::Shape& stored) {
+  if (std::cmp_greater_equal(stored.type(), kElementTypeCount)) {
+    return Damaged("has the unknown element type %d", stored.type());
+  }
+  Shape shape{static_cast<ElementType>(stored.type()),
+              {stored.dims().begin(), stored.dims().end()}};
+  TILERUN_RETURN_IF_ERROR(shape.Validate());
+  return shape;
+}
 
 proto::Block ToProto(const Block& block) {
   proto::Block out;

@@ -7,6 +7,9 @@
 
 namespace tilerun::ir {
 
+void WriteShape(const Shape& shape, proto::Shape& out);
+absl::StatusOr<Shape> ReadShape(const proto::Shape& stored);
+
 // Equal blocks give equal protos.
 proto::Block ToProto(const Block& block);
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "base/packing.h"
 #include "base/status.h"
 #include "driver/executor/executor_core.h"
 #include "driver/executor/transfer.h"
@@ -34,7 +35,7 @@ absl::Status NotAnArray() {
 absl::StatusOr<BlockRef> AllocateArray(Executor& executor, const Shape& shape,
                                        Residency residency) {
   absl::StatusOr<BlockRef> block =
-      executor.core().Allocate(shape.byte_size(), residency, Allocator::Use::kArray);
+      executor.core().Allocate(StoredBytes(shape), residency, Allocator::Use::kArray);
   if (!block.ok()) return WithContext(block.status(), "allocating " + shape.ToString());
   return block;
 }
@@ -79,6 +80,12 @@ absl::StatusOr<TensorRef> TensorControl::WrapForeign(Executor& executor, Shape s
     return absl::FailedPreconditionError(
         absl::StrFormat("%s has its own memory, and cannot use the host's in place",
                         executor.description().Name()));
+  }
+  if (IsPacked(shape.type)) {
+    TILERUN_ASSIGN_OR_RETURN(TensorRef copy,
+                             FromHost(executor, std::move(shape), data, {}, residency));
+    if (release) release();
+    return copy;
   }
   const int alignment = std::max(ByteWidth(shape.type), 1);
   if (reinterpret_cast<uintptr_t>(data) % alignment != 0) {
@@ -226,6 +233,10 @@ absl::StatusOr<ExternalReference> TensorControl::AddExternalReference() const {
     return absl::FailedPreconditionError(
         absl::StrFormat("the array is in the memory of %s, which the host can only copy from",
                         executor_->description().Name()));
+  }
+  if (IsPacked(shape_->type)) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "%s is stored two elements to a byte, so the host can only copy it", shape_->ToString()));
   }
   return ExternalReference(BlockOwner(owner_.block()));
 }

@@ -52,7 +52,8 @@ class TILERUN_API TensorControl {
 
   // Uses the caller's dense array in place, and never writes to it. `data` must be aligned to the
   // element size, and the device must be the host unless `residency` is kHost. `release` runs, on
-  // any thread, when the memory is no longer needed; it does not run if this fails.
+  // any thread, when the memory is no longer needed; it does not run if this fails. An array of
+  // s4 or u4 is copied, as a device stores those two to a byte.
   static absl::StatusOr<TensorRef> WrapForeign(Executor& executor, Shape shape, std::byte* data,
                                                std::function<void()> release,
                                                Residency residency = Residency::kDevice);
@@ -85,6 +86,7 @@ class TILERUN_API TensorControl {
 
   // Whether the bytes are in the host's own memory, as AddExternalReference requires.
   bool IsOnHost() const;
+  // Refuses s4 and u4.
   absl::StatusOr<ExternalReference> AddExternalReference() const;
   // Where the bytes are, on any device. Nothing keeps them there.
   absl::StatusOr<std::byte*> UnsafeAddress() const;

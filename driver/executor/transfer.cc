@@ -1,5 +1,8 @@
 #include "driver/executor/transfer.h"
 
+#include <utility>
+
+#include "base/packing.h"
 #include "base/status.h"
 #include "base/strided_copy.h"
 #include "driver/executor/allocator.h"
@@ -42,6 +45,47 @@ bool IsDirect(const MemoryBlock& from, const MemoryBlock& to) {
 absl::Status Deliver(Allocator& allocator, TransferNumber transfer, std::byte* data, int64_t size) {
   if (transfer == kNoTransfer) return absl::OkStatus();
   return allocator.model()->Deliver(transfer, std::span(data, size));
+}
+
+// Host memory for the elements of a packed array, with a byte for each.
+absl::StatusOr<BlockRef> RoomToUnpack(const Shape& shape, const BlockRef& packed) {
+  return packed->allocator().Allocate(shape.byte_size(), Residency::kHost);
+}
+
+// These two move an array between the host's layout and a block that the host can work in.
+absl::Status WriteStored(const Shape& shape, const std::byte* from,
+                         std::span<const int64_t> byte_strides, const BlockRef& to) {
+  BlockRef dense = to;
+  if (!IsRowMajor(shape, byte_strides)) {
+    if (IsPacked(shape.type)) {
+      TILERUN_ASSIGN_OR_RETURN(dense, RoomToUnpack(shape, to));
+    }
+    StridedCopy(shape.dims, ByteWidth(shape.type), from, byte_strides, dense->data(),
+                DenseByteStrides(shape));
+    from = dense->data();
+  }
+  if (IsPacked(shape.type)) PackPairs(from, to->data(), shape.element_count());
+  return absl::OkStatus();
+}
+
+absl::Status ReadStored(const Shape& shape, BlockRef from, std::byte* to,
+                        std::span<const int64_t> byte_strides) {
+  if (IsPacked(shape.type)) {
+    if (IsRowMajor(shape, byte_strides)) {
+      UnpackPairs(from->data(), to, shape.element_count());
+      return absl::OkStatus();
+    }
+    TILERUN_ASSIGN_OR_RETURN(BlockRef dense, RoomToUnpack(shape, from));
+    UnpackPairs(from->data(), dense->data(), shape.element_count());
+    from = std::move(dense);
+  }
+  StridedCopy(shape.dims, ByteWidth(shape.type), from->data(), DenseByteStrides(shape), to,
+              byte_strides);
+  return absl::OkStatus();
+}
+
+bool IsAsStored(const Shape& shape, std::span<const int64_t> byte_strides) {
+  return !IsPacked(shape.type) && IsRowMajor(shape, byte_strides);
 }
 
 }  // namespace
@@ -125,23 +169,20 @@ absl::Status Transfer(const BlockRange& from, const BlockRange& to, const Bookin
 absl::Status UploadArray(const Shape& shape, const std::byte* from,
                          std::span<const int64_t> byte_strides, const BlockRef& to,
                          const Booking& booking) {
-  if (IsRowMajor(shape, byte_strides)) return Upload(from, BlockRange::Whole(to), booking);
+  if (IsAsStored(shape, byte_strides)) return Upload(from, BlockRange::Whole(to), booking);
   TILERUN_ASSIGN_OR_RETURN(const BlockRef dense, HostSideOf(to));
-  StridedCopy(shape.dims, ByteWidth(shape.type), from, byte_strides, dense->data(),
-              DenseByteStrides(shape));
+  TILERUN_RETURN_IF_ERROR(WriteStored(shape, from, byte_strides, dense));
   return dense == to ? absl::OkStatus() : Upload(dense->data(), BlockRange::Whole(to), booking);
 }
 
 absl::Status DownloadArray(const Shape& shape, const BlockRef& from, std::byte* to,
                            std::span<const int64_t> byte_strides, const Booking& booking) {
-  if (IsRowMajor(shape, byte_strides)) return Download(BlockRange::Whole(from), to, booking);
+  if (IsAsStored(shape, byte_strides)) return Download(BlockRange::Whole(from), to, booking);
   TILERUN_ASSIGN_OR_RETURN(const BlockRef dense, HostSideOf(from));
   if (dense != from) {
     TILERUN_RETURN_IF_ERROR(Download(BlockRange::Whole(from), dense->data(), booking));
   }
-  StridedCopy(shape.dims, ByteWidth(shape.type), dense->data(), DenseByteStrides(shape), to,
-              byte_strides);
-  return absl::OkStatus();
+  return ReadStored(shape, dense, to, byte_strides);
 }
 
 }  // namespace tilerun

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "base/float_mode.h"
+#include "base/packing.h"
 #include "base/status.h"
 #include "compiler/ir/builtins.h"
 #include "compiler/ir/serialize.h"
@@ -45,6 +46,18 @@ bool IsBrief(const proto::Cost& cost, int device_count) {
 bool NamesOp(const absl::Status& status, const Thunk& thunk) {
   return thunk.op() != nullptr &&
          absl::StartsWith(status.message(), ir::OpError(status.code(), *thunk.op(), "").message());
+}
+
+// The shapes of the arrays that the IR's `values` are the stored form of.
+absl::StatusOr<std::vector<Shape>> ReadSignature(
+    const google::protobuf::RepeatedPtrField<proto::Shape>& declared, const ir::Values& values) {
+  const std::vector<Shape> stored = ir::ShapesOf(values);
+  std::vector<Shape> shapes = declared.empty() ? stored : std::vector<Shape>();
+  for (const proto::Shape& shape : declared) {
+    TILERUN_ASSIGN_OR_RETURN(shapes.emplace_back(), ir::ReadShape(shape));
+  }
+  if (std::ranges::equal(shapes, stored, {}, StoredShape)) return shapes;
+  return absl::InvalidArgumentError("its signature does not match its parameters and results");
 }
 
 }  // namespace
@@ -89,12 +102,16 @@ absl::Status LoadedProgram::ReadProgram() {
     }
   }
   TILERUN_RETURN_IF_ERROR(ir::Verify(ir_));
-  parameter_shapes_ = ir::ShapesOf(ir::ArgumentsOf(ir_));
-  result_shapes_ = ir::ShapesOf(ir_.results);
+  TILERUN_ASSIGN_OR_RETURN(parameter_shapes_,
+                           ReadSignature(program.parameter_shapes(), ir::ArgumentsOf(ir_)));
+  TILERUN_ASSIGN_OR_RETURN(result_shapes_, ReadSignature(program.result_shapes(), ir_.results));
   is_brief_ = IsBrief(program.cost(), cliques_.device_count());
   effects_ = ProgramEffects::Of(ir_);
   needs_device_ = !program.is_host_work();
   TILERUN_ASSIGN_OR_RETURN(plan_, BufferPlan::Read(program, ir_, ops));
+  for (int i = 0; i < program.result_shapes_size(); ++i) {
+    plan_.results[i].shape = std::make_shared<const Shape>(result_shapes_[i]);
+  }
   TILERUN_RETURN_IF_ERROR(loader_->Link(program));
   TILERUN_ASSIGN_OR_RETURN(root_, BuildThunks(program, ops, *loader_));
   return CheckRaces(*root_);

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/aligned_bytes.h"
+#include "base/packing.h"
 #include "base/status.h"
 #include "base/strided_copy.h"
 #include "plugin/pjrt/bind.h"
@@ -93,6 +94,7 @@ absl::Status CreateView(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
   Memory& memory = args.memory != nullptr ? Memory::From(args.memory) : args.device->memories[0];
   TILERUN_RETURN_IF_ERROR(memory.device->CheckLocal());
   if (!IsHost(memory)) return absl::UnimplementedError("only tilecpu can share a host's array");
+  if (IsPacked(shape.type)) return absl::UnimplementedError("4-bit integers cannot be shared");
   auto* data = static_cast<std::byte*>(args.device_buffer_ptr);
   if (reinterpret_cast<uintptr_t>(data) % kAlignment != 0) {
     // JAX looks for "is not aligned to", and copies if the user allows that.
@@ -180,8 +182,9 @@ void BindProperties(PJRT_Api& api) {
     args.num_dynamic_dims = 0;
   });
   Bind<GetMemoryLayout>(api.PJRT_Buffer_GetMemoryLayout);
-  Bind(api.PJRT_Buffer_OnDeviceSizeInBytes,
-       [](auto& args) { args.on_device_size_in_bytes = args.buffer->tensor->shape().byte_size(); });
+  Bind(api.PJRT_Buffer_OnDeviceSizeInBytes, [](auto& args) {
+    args.on_device_size_in_bytes = StoredBytes(args.buffer->tensor->shape());
+  });
   Bind(api.PJRT_Buffer_Device, [](auto& args) { args.device = args.buffer->memory->device; });
   Bind(api.PJRT_Buffer_Memory, [](auto& args) { args.memory = args.buffer->memory; });
   Bind(api.PJRT_Buffer_IsDeleted,

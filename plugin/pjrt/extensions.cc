@@ -4,6 +4,7 @@
 #include "plugin/pjrt/buffer.h"
 #include "plugin/pjrt/executable.h"
 #include "plugin/pjrt/layouts.h"
+#include "plugin/pjrt/shapes.h"
 #include "xla/pjrt/c/pjrt_c_api_shardings_extension.h"
 
 namespace tilerun::pjrt {
@@ -11,7 +12,10 @@ namespace tilerun::pjrt {
 PJRT_Extension_Base* LayoutsExtension(PJRT_Extension_Base* next) {
   static PJRT_Layouts_Extension table = {
       .base = {PJRT_Layouts_Extension_STRUCT_SIZE, PJRT_Extension_Type_Layouts, next}};
-  constexpr auto kDefaultLayout = [](auto& args) { args.layout = RowMajorLayout(args.num_dims); };
+  constexpr auto kDefaultLayout = [](auto& args) {
+    const absl::StatusOr<Shape> scalar = ToShape(args.type, {});
+    args.layout = RowMajorLayout(scalar.ok() ? scalar->type : ElementType::kPred, args.num_dims);
+  };
   Bind(table.PJRT_Layouts_PJRT_Client_GetDefaultLayout, kDefaultLayout);
   Bind(table.PJRT_Layouts_PJRT_Topology_GetDefaultLayout, kDefaultLayout);
   Bind(table.PJRT_Layouts_PJRT_Buffer_MemoryLayout,

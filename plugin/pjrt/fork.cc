@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <utility>
+#include <vector>
 
+#include "base/packing.h"
 #include "base/status.h"
 #include "base/strided_copy.h"
 #include "plugin/pjrt/bind.h"
@@ -24,6 +26,12 @@ absl::Status ReadInPlace(const PJRT_Buffer_ToHostBuffer_Args& args) {
   if (shape.byte_size() == 0) return absl::OkStatus();
   if (args.dst == nullptr || std::cmp_less(args.dst_size, shape.byte_size())) return ForkError();
   TILERUN_ASSIGN_OR_RETURN(const std::byte* data, tensor.UnsafeAddress());
+  std::vector<std::byte> unpacked;
+  if (IsPacked(shape.type)) {
+    unpacked.resize(shape.element_count());
+    UnpackPairs(data, unpacked.data(), shape.element_count());
+    data = unpacked.data();
+  }
   TILERUN_ASSIGN_OR_RETURN(const Dims dense, ByteStrides(shape, nullptr));
   TILERUN_ASSIGN_OR_RETURN(const Dims strides, args.src->HostStrides(args.host_layout));
   StridedCopy(shape.dims, ByteWidth(shape.type), data, dense, static_cast<std::byte*>(args.dst),

@@ -10,7 +10,7 @@
 struct PJRT_Layouts_MemoryLayout {
   tilerun::Dims order;  // From the slowest dimension to the fastest.
   tilerun::Dims minor_to_major;
-  std::string text;  // As XLA prints it: "{1,0}".
+  std::string text;  // As XLA prints it: "{1,0}", or "{1,0:E(4)}" if elements are packed.
   bool is_row_major = true;
 
   // Between lists with an entry for each dimension of the array, and of its transpose.
@@ -23,7 +23,7 @@ namespace tilerun::pjrt {
 using Layout = PJRT_Layouts_MemoryLayout;
 
 // Equal layouts are one object, which lasts as long as the process. Any thread may call.
-Layout* LayoutOf(const Dims& order);
-Layout* RowMajorLayout(size_t rank);
+Layout* LayoutOf(ElementType type, const Dims& order);
+Layout* RowMajorLayout(ElementType type, size_t rank);
 
 }  // namespace tilerun::pjrt

@@ -69,7 +69,7 @@ absl::StatusOr<Shape> ToShape(PJRT_Buffer_Type type, std::span<const int64_t> di
 }
 
 absl::StatusOr<Layout*> ToLayout(const Shape& shape, const PJRT_Buffer_MemoryLayout* layout) {
-  Layout* const row_major = RowMajorLayout(shape.dims.size());
+  Layout* const row_major = RowMajorLayout(shape.type, shape.dims.size());
   if (layout == nullptr) return row_major;
   if (layout->type == PJRT_Buffer_MemoryLayout_Type_Strides) {
     return absl::UnimplementedError("layouts given as strides are not supported");
@@ -81,7 +81,7 @@ absl::StatusOr<Layout*> ToLayout(const Shape& shape, const PJRT_Buffer_MemoryLay
     return absl::InvalidArgumentError(
         absl::StrFormat("{%s} is not a layout of %s", absl::StrJoin(given, ","), shape.ToString()));
   }
-  return LayoutOf({given.rbegin(), given.rend()});
+  return LayoutOf(shape.type, {given.rbegin(), given.rend()});
 }
 
 absl::StatusOr<Dims> ByteStrides(const Shape& shape, const PJRT_Buffer_MemoryLayout* layout) {

@@ -14,8 +14,9 @@ absl::StatusOr<Signature> Signature::Make(std::span<const Shape> shapes,
   Signature signature;
   for (size_t i = 0; i < shapes.size(); ++i) {
     const auto order = orders.find(static_cast<int>(i));
-    Layout* const layout =
-        order == orders.end() ? RowMajorLayout(shapes[i].dims.size()) : LayoutOf(order->second);
+    Layout* const layout = order == orders.end()
+                               ? RowMajorLayout(shapes[i].type, shapes[i].dims.size())
+                               : LayoutOf(shapes[i].type, order->second);
     const Dims dims = layout->FromStored(shapes[i].dims);
     signature.types.push_back(ToPjrt(shapes[i].type));
     signature.ranks.push_back(dims.size());

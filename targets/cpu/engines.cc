@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/packing.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/cost.h"
 #include "compiler/ir/dot.h"
@@ -68,6 +69,10 @@ bool IsLibraryCall(const ir::Op& op) {
 bool IsGenerated(const ir::Op& op) { return loops::CanLower(op) && !IsLibraryCall(op); }
 
 bool IsTiny(const ir::Block& block) {
+  // The evaluator would unpack all of it, however little is read.
+  for (const auto& x : block.arguments) {
+    if (IsPacked(x->shape.type) && ir::Elements(x.get()) > kMaxTinyWork) return false;
+  }
   int ops = 0;
   double work = 0;
   for (const auto& op : block.ops) {
@@ -76,7 +81,7 @@ bool IsTiny(const ir::Block& block) {
         !(MayExpandToParts(*op) || IsGenerated(*op))) {
       continue;
     }
-    if (op->opcode != Opcode::kBroadcastInDim) ++ops;
+    if (op->opcode != Opcode::kBroadcastInDim && op->opcode != Opcode::kBitcastConvert) ++ops;
     const ir::Cost cost = CostOf(*op);
     work += std::max(cost.flops + ir::kFlopsPerTranscendental * cost.transcendentals,
                      static_cast<double>(op->shape().element_count()));

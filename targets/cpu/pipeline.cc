@@ -61,6 +61,7 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"band-convolutions", with(BandConvolutions, machine), generating},
       {"stream-weights", with(StreamWeights, machine), optimizing},
       {"block-operands", with(BlockOperands, machine), generating},
+      {"pack-edges", PackEdges, HasPackedEdge},
       {"expand-long-dots", ExpandLongDots, generating},
       {"split-reductions", SplitReductions, generating},
       {"split-concatenations", SplitConcatenations, generating},

@@ -1,14 +1,17 @@
 #include "targets/cpu/target.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
 #include "base/log.h"
+#include "base/packing.h"
 #include "compiler/compiler.h"
 #include "compiler/dumper.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/queries.h"
+#include "compiler/ir/serialize.h"
 #include "compiler/memory/make_plan.h"
 #include "compiler/memory/order.h"
 #include "config/options.h"
@@ -37,6 +40,19 @@ void TransposeIntoCallersLayouts(ir::Module& module) {
     main.results[position] = builder.Transpose(main.results[position], order);
   }
   module.main = std::move(main);
+}
+
+// What PackEdges will take out of the IR.
+proto::Program SignatureOf(const ir::Block& main) {
+  const auto write = [](const ir::Values& values, auto& shapes) {
+    if (std::ranges::none_of(values, [](const ir::Value* x) { return IsPacked(x->shape.type); }))
+      return;
+    for (const ir::Value* value : values) ir::WriteShape(value->shape, *shapes.Add());
+  };
+  proto::Program signature;
+  write(ir::ArgumentsOf(main), *signature.mutable_parameter_shapes());
+  write(main.results, *signature.mutable_result_shapes());
+  return signature;
 }
 
 }  // namespace
@@ -93,6 +109,7 @@ absl::StatusOr<proto::Program> CpuTarget::LowerPartitioned(ir::Module& module,
   using Clock = std::chrono::steady_clock;
   const Clock::time_point began = Clock::now();
   TransposeIntoCallersLayouts(module);
+  const proto::Program signature = SignatureOf(module.main);
   TILERUN_ASSIGN_OR_RETURN(Planned planned,
                            BestPlan(std::exchange(module.main, {}), module, options));
   module.main = std::move(planned.main);
@@ -100,6 +117,7 @@ absl::StatusOr<proto::Program> CpuTarget::LowerPartitioned(ir::Module& module,
   const Clock::time_point code_began = Clock::now();
   TILERUN_ASSIGN_OR_RETURN(proto::Program program,
                            WriteProgram(module, planned.plan, options.fast_math(), planned.dumper));
+  program.MergeFrom(signature);
   program.set_is_host_work(
       !program.cost().has_side_effect() &&
       ir::IsHostWork(module.main, module.replica_count * module.partition_count));

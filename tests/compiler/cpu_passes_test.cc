@@ -93,6 +93,28 @@ TEST(StreamWeights, AProductReadsNarrowWeightsAsTheyAre) {
   EXPECT_EQ(First(after, kCustomCall).operand_shape(1).type, ElementType::kS8);
 }
 
+TEST(PackEdges, AnArrayThatIsHandedBackIsNotUnpacked) {
+  const auto [before, after] = ChangeBy("pack-edges", R"(
+    func.func @main(%x: tensor<3x5xi4>) {
+      %0 = stablehlo.reshape %x : tensor<15xi4>
+      func.return %0
+    })");
+  EXPECT_EQ(after.argument(0)->shape, (Shape{ElementType::kU8, {8}}));
+  EXPECT_EQ(after.results[0], after.argument(0));
+}
+
+TEST(PackEdges, ALoopUnpacksWhatItReadsItself) {
+  const auto [before, after] =
+      ChangeBy("pack-edges", Loop(9, "tensor<1x8xi32>", "tensor<9x8xi4>", R"(
+      %first = stablehlo.constant dense<0> : tensor<i32>
+      %row = stablehlo.dynamic_slice %w, %i, %first {slice_sizes = [1, 8]} : tensor<1x8xi4>
+      %wide = stablehlo.convert %row : tensor<1x8xi32>
+      %next = stablehlo.add %x, %wide : tensor<1x8xi32>)"));
+  EXPECT_EQ(First(after, kWhile).operands.back(), after.argument(1));
+  EXPECT_EQ(Count(First(after, kWhile).regions[1], kBitcastConvert), 1);
+  EXPECT_EQ(Count(after, kBitcastConvert), 1);
+}
+
 TEST(OrderReads, AnArrayIsReadBeforeItIsUpdated) {
   const auto [before, after] = ChangeBy("order-reads", R"(
     func.func @main(%x: tensor<999xf32>, %part: tensor<9xf32>, %at: tensor<i32>) {

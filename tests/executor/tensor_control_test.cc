@@ -131,6 +131,22 @@ TEST_P(Arrays, WrapForeignMemoryAndReleaseItOnce) {
   EXPECT_EQ(releases, 1);
 }
 
+TEST_P(Arrays, FourBitIntegersArePackedAndSoNeverShared) {
+  std::vector<uint8_t> host = {0x1, 0xfe, 0x3};
+  bool is_released = false;
+  ASSERT_OK_AND_ASSIGN(const TensorRef array, TensorControl::WrapForeign(
+                                                  device(), {ElementType::kS4, {3}},
+                                                  reinterpret_cast<std::byte*>(host.data()),
+                                                  [&] { is_released = true; }, Residency::kHost));
+  EXPECT_TRUE(is_released);
+  EXPECT_EQ(*array->UnsafeAddress().value(), std::byte{0xe1});
+  EXPECT_THAT(array->AddExternalReference(), FailsWith(Code::kFailedPrecondition, "two elements"));
+  ASSERT_OK_AND_ASSIGN(const TensorRef copy, array->CopyTo(device()));
+  std::vector<uint8_t> reversed(3);
+  EXPECT_OK(copy->CopyToHost(reinterpret_cast<std::byte*>(&reversed[2]), Dims{-1}).Await());
+  EXPECT_EQ(reversed, (std::vector<uint8_t>{0x3, 0xe, 0x1}));
+}
+
 TEST_P(Arrays, TuplesNest) {
   const TensorRef leaf = Put(device(), {1});
   const TensorRef inner = TensorControl::Tuple(device(), {leaf}).value();

@@ -58,6 +58,7 @@ def test_a_forked_child_reads_arrays_and_is_refused_all_else(python, platform):
         double = jax.jit(lambda x: x * 2)
         data = double(np.arange(40_000)).block_until_ready()
         unread = double(np.arange(40_000)).block_until_ready()
+        packed = jax.device_put(np.array([1, -2, 3], "int4"))
         spinning.is_ready()  # JAX now waits for it.
         # No thread is inside JAX at the fork, as JAX's own locks could then hang the child.
         called, answer = threading.Event(), threading.Event()
@@ -89,6 +90,7 @@ def test_a_forked_child_reads_arrays_and_is_refused_all_else(python, platform):
                 lambda: tilerun.link_stats(devices[0]),
                 lambda: tilerun.Infeed([1]),
             ]})
+            assert np.asarray(packed).tolist() == [1, -2, 3]
             unread.delete()
             feed.close()
             del data, spinning, double, feed

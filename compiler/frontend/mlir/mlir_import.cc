@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
+#include "base/packing.h"
 #include "compiler/frontend/expand/expansions.h"
 #include "compiler/frontend/mlir/converters.h"
 #include "compiler/frontend/mlir/importer.h"
@@ -66,10 +67,15 @@ Dims CheapestOrder(const ir::Value& array) {
   return is_valid ? ir::InversePermutation(permutation) : Dims();
 }
 
-// As XLA prints a layout: "{0,1}" is column-major.
-Dims ParseOrder(std::string_view text, const Shape& shape) {
-  if (text.find(':') != std::string_view::npos) {
-    Unsupported("the layout " + std::string(text) + " has more than an order of dimensions");
+// As XLA prints a layout: "{0,1}" is column-major, and "{0,1:E(4)}" is that with packed elements.
+Dims ParseOrder(std::string_view layout, const Shape& shape) {
+  std::string text(layout);
+  if (const size_t width = text.find(":E(4)}");
+      width != std::string::npos && IsPacked(shape.type)) {
+    text.erase(width, text.find('}', width) - width);
+  }
+  if (text.find(':') != std::string::npos) {
+    Unsupported("the layout " + text + " has more than an order of dimensions");
   }
   Dims order = text == "{}" ? Dims() : OrRefuse(spmd::TextReader(text).NumbersBetween("{", "}"));
   std::ranges::reverse(order);

@@ -53,6 +53,12 @@ void StreamWeights(ir::Block& main, const CpuMachine& machine);
 // from quantised weights in any form that StreamWeights does not know.
 void BlockOperands(ir::Block& main, const CpuMachine& machine);
 
+// Gives the program its arguments and results as base/packing.h stores them, which makes this the
+// one pass that changes a signature. An array stays packed on its way into loops and branches and
+// through updates of whole rows, so that only what is read is unpacked.
+void PackEdges(ir::Block& main);
+bool HasPackedEdge(const ir::Block& main);
+
 // Makes a generated dot with a long sum a multiply and a reduce, which SplitReductions can split.
 void ExpandLongDots(ir::Block& main);
 
