@@ -141,3 +141,17 @@ def test_an_update_may_start_within_a_byte(cpu):
     expected = x.copy()
     expected[3:5, 7:13] = part
     assert_array_equal(jax.jit(lax.dynamic_update_slice)(x, part, (3, 7)), expected)
+
+
+def test_attention_on_a_packed_cache(cpu):
+    q = RNG.normal(size=(1, 1024, 2, 32)).astype(np.float32) / 8
+    k, v = nibbles(*q.shape), nibbles(*q.shape)
+
+    @jax.jit
+    def attend(q, k, v):
+        y = jax.nn.dot_product_attention(q, k.astype("f4"), v.astype("f4"), is_causal=True)
+        return y, y.astype(jnp.int4)
+
+    y, rounded = attend(q, k, v)
+    np.testing.assert_allclose(y, attend(q, k.astype("f4"), v.astype("f4"))[0], atol=1e-4)
+    assert_array_equal(rounded, np.asarray(y).astype(jnp.int4))

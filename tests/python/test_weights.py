@@ -42,10 +42,12 @@ def streamed(fn, *args):
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("dtype", TYPES)
 def test_any_number_of_rows_by_weights_of_each_type(cpu, dtype, transposed):
-    w = whole(*((333, 523) if transposed else (523, 333)), dtype=dtype)
+    # Rows of 4-bit integers must fill whole bytes.
+    depth, columns = (522, 334) if dtype.endswith("int4") else (523, 333)
+    w = whole(*((columns, depth) if transposed else (depth, columns)), dtype=dtype)
     wide = (w.T if transposed else w).astype(np.float64)
     for rows in (1, 2, 5, 6, 7, 16, 70):
-        x = whole(rows, 523)
+        x = whole(rows, depth)
         fn = lambda x, w: x @ (w.T if transposed else w).astype(x.dtype)  # noqa: E731
         assert_array_equal(streamed(fn, x, w), x @ wide)
 
@@ -69,16 +71,16 @@ def test_every_value_of_a_narrow_float_is_read_as_it_is(cpu, dtype):
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("group", [20, 32, 960])
 def test_scales_by_group_and_by_column(cpu, group, transposed):
-    w, scales = whole(960, 301, dtype="int4"), 2 ** whole(960 // group, 301)
+    w, scales = whole(960, 302, dtype="int4"), 2 ** whole(960 // group, 302)
     wide = w.astype(np.float64) * np.repeat(scales, group, 0)
 
     def fn(x, w, scales):
         if transposed:
             return (
                 x
-                @ (w.astype(x.dtype).reshape(301, -1, group) * scales[..., None]).reshape(w.shape).T
+                @ (w.astype(x.dtype).reshape(302, -1, group) * scales[..., None]).reshape(w.shape).T
             )
-        return x @ (scales[:, None] * w.astype(x.dtype).reshape(-1, group, 301)).reshape(w.shape)
+        return x @ (scales[:, None] * w.astype(x.dtype).reshape(-1, group, 302)).reshape(w.shape)
 
     stored = (w.T.copy(), scales.T.copy()) if transposed else (w, scales)
     for rows in (1, 5, 60):
@@ -86,14 +88,62 @@ def test_scales_by_group_and_by_column(cpu, group, transposed):
         assert_array_equal(streamed(fn, x, *stored), x @ wide)
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+def test_rows_of_int4_that_end_within_a_byte(cpu, transposed):
+    stack, x = whole(5, 523, 523, dtype="int4"), whole(3, 523)
+
+    def fn(x, stack):
+        return lax.map(lambda w: x @ (w.T if transposed else w).astype(x.dtype), stack)
+
+    wide = (stack.mT if transposed else stack).astype(np.float64)
+    assert_array_equal(streamed(fn, x, stack), x @ wide)
+
+
+def test_bytes_that_the_program_unpacks_itself(cpu):
+    pairs, x = whole(512, 256, dtype="uint8"), whole(3, 512)
+    wide = np.stack([pairs & 15, pairs >> 4], -1).reshape(512, 512).astype(np.float64)
+
+    def fn(x, pairs):
+        return x @ lax.bitcast_convert_type(pairs, jnp.uint4).reshape(512, 512).astype(x.dtype)
+
+    assert_array_equal(streamed(fn, x, pairs), x @ wide)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale_type", "product_type"),
+    [
+        ("float4_e2m1fn", "float8_e8m0fnu", "bfloat16"),
+        ("float4_e2m1fn", "float8_e4m3fn", "bfloat16"),
+        ("int4", "bfloat16", "float32"),
+        ("int4", "float16", "float32"),
+    ],
+)
+def test_narrow_scales_whose_products_are_exact(cpu, dtype, scale_type, product_type):
+    w, x = whole(512, 16, 32, dtype=dtype), whole(3, 512)
+    scales = RNG.choice([0.5, 1.875, 3], (512, 16, 1)).astype(jnp.dtype(scale_type))
+
+    def fn(x, w, scales):
+        scaled = w.astype(product_type) * scales.astype(product_type)
+        return x @ scaled.reshape(512, 512).T.astype(x.dtype)
+
+    wide = w.astype(np.float64) * scales.astype(np.float64)
+    assert_array_equal(streamed(fn, x, w, scales), x @ wide.reshape(512, 512).T)
+
+
 def test_a_product_rounded_to_bf16_stays_rounded(cpu):
     w, x = whole(512, 256, dtype="int8"), whole(2, 512)
     scale = np.full(256, 1.01, jnp.bfloat16)
     result = jax.jit(lambda x, w, s: x @ (w.astype(s.dtype) * s).astype(x.dtype))(x, w, scale)
     assert_array_equal(result, x @ (w.astype(scale.dtype) * scale).astype(np.float64))
+    scale = np.full(256, 1.875, jnp.float8_e4m3fn)
+    fn = lambda x, w, s: x @ (w.astype("bfloat16") * s.astype("bfloat16")).astype("f4")  # noqa: E731
+    rounded = w.astype(jnp.bfloat16) * scale.astype(jnp.bfloat16)
+    assert_array_equal(jax.jit(fn)(x, w, scale), x @ rounded.astype(np.float64))
 
 
-@pytest.mark.parametrize(("dtype", "rows"), [("float32", 3), ("float32", 40), ("int8", 3)])
+@pytest.mark.parametrize(
+    ("dtype", "rows"), [("float32", 3), ("float32", 40), ("int8", 3), ("int4", 3)]
+)
 def test_a_scan_reads_each_layer_where_it_lies(cpu, dtype, rows):
     stack, x = whole(5, 512, 512, dtype=dtype), whole(rows, 512)
 

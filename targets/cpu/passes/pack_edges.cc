@@ -1,11 +1,15 @@
 #include <algorithm>
 #include <iterator>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
 #include "base/packing.h"
+#include "compiler/ir/bitcasts.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
@@ -28,6 +32,11 @@ Value* Unpack(Builder& b, Value* bytes, const Shape& shape) {
   const int64_t count = shape.element_count();
   if (count % 2 == 1) pairs = b.SliceInDim(b.Reshape(pairs, {count + 1}), 0, 0, count);
   return b.Reshape(pairs, shape.dims);
+}
+
+bool UnpacksBytes(const Op& op) {
+  return ir::SplitsElements(op) && HasPackedType(op.result()) &&
+         op.operand_shape(0).type == ElementType::kU8;
 }
 
 // The dimensions of an array's bytes, if each of its rows fills whole ones.
@@ -88,6 +97,9 @@ class Packer {
     ir::RewriteBlock(block_, [&](Op& op, Builder& b) -> ir::Replacement {
       if (op.opcode == Opcode::kWhile) return RewriteLoop(op, b);
       if (op.opcode == Opcode::kCase) RewriteBranches(op);
+      if (ir::BuiltinOf(op) == ir::Builtin::kWeightsProduct) RewriteProduct(op, b);
+      if (UnpacksBytes(op))
+        bytes_[op.result()] = b.Reshape(op.operands[0], StoredShape(op.shape()).dims);
       Value* known = op.operands.empty() ? nullptr : KnownBytes(op.operands[0]);
       if (known == nullptr) return {};
       if (op.opcode == Opcode::kReshape) bytes_[op.result()] = known;
@@ -140,6 +152,25 @@ class Packer {
     return Unpacked(b, b.Reshape(updated, StoredShape(op.shape()).dims), op.shape());
   }
 
+  void RewriteProduct(Op& op, Builder& b) {
+    Value* bytes = op.operands.size() < 3 ? nullptr : KnownBytes(op.operands[1]);
+    if (bytes == nullptr || op.operand_shape(1).rank() != 3) return;
+    const Shape& stack = op.operand_shape(1);
+    if (stack.dims.back() % 2 != 0) {  // The library needs it unpacked, but only the one layer.
+      const Dims layer = {1, stack.dims[1], stack.dims[2]};
+      Value* zero = b.IntegerSplat(op.operand_shape(2), 0);
+      op.operands[1] =
+          b.CreateOne(Opcode::kDynamicSlice, {op.operands[1], op.operands[2], zero, zero},
+                      stack.WithDims(layer), {{Attr::kSliceSizes, layer}});
+      op.operands[2] = zero;
+      return;
+    }
+    const std::string& words = op.String(Attr::kBackendConfig);
+    op.attributes.Set(Attr::kBackendConfig,
+                      absl::StrCat(words, words.empty() ? "" : ",", std::string(Name(stack.type))));
+    op.operands[1] = b.Reshape(bytes, WithRowsHalved(stack.dims));
+  }
+
   void RewriteBranches(Op& op) {
     for (ir::Block& branch : op.regions) {
       Packer inside(branch);
@@ -155,11 +186,14 @@ class Packer {
 
   ir::Values RewriteLoop(Op& op, Builder& b) {
     const size_t carries = op.results.size();
+    // Threads share the carries of a loop over blocks, in the way that its writer planned.
+    const bool may_pack_carries = op.attributes.Find(Attr::kBlockCount) == nullptr;
     Packer condition(op.regions[0]);
     Packer body(op.regions[1]);
     std::vector<size_t> packed;
     for (size_t i = 0; i < op.operands.size(); ++i) {
-      if (i < carries ? StaysPacked(op.regions[1], i) : KnownBytes(op.operands[i]) != nullptr) {
+      if (i < carries ? may_pack_carries && StaysPacked(op.regions[1], i)
+                      : KnownBytes(op.operands[i]) != nullptr) {
         packed.push_back(i);
       }
     }
@@ -187,7 +221,9 @@ class Packer {
 }  // namespace
 
 bool HasPackedEdge(const ir::Block& main) {
-  return std::ranges::any_of(ir::Join(ir::ArgumentsOf(main), main.results), HasPackedType);
+  bool found = std::ranges::any_of(ir::Join(ir::ArgumentsOf(main), main.results), HasPackedType);
+  ir::Walk(main, [&](const Op& op) { found = found || UnpacksBytes(op); });
+  return found;
 }
 
 void PackEdges(ir::Block& main) {

@@ -55,7 +55,8 @@ void BlockOperands(ir::Block& main, const CpuMachine& machine);
 
 // Gives the program its arguments and results as base/packing.h stores them, which makes this the
 // one pass that changes a signature. An array stays packed on its way into loops and branches and
-// through updates of whole rows, so that only what is read is unpacked.
+// through updates of whole rows, so that only what is read is unpacked. The products of
+// StreamWeights get the bytes themselves.
 void PackEdges(ir::Block& main);
 bool HasPackedEdge(const ir::Block& main);
 

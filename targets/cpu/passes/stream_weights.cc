@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/packing.h"
+#include "compiler/eval/narrow_floats.h"
+#include "compiler/ir/bitcasts.h"
 #include "compiler/ir/builtins.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dot.h"
@@ -47,6 +50,26 @@ Value* Narrowest(Value* x) {
   x = ir::BaseOf(x);
   while (Value* narrower = NarrowerThan(x)) x = ir::BaseOf(narrower);
   return x;
+}
+
+// How many binary digits a value of a type of at most 8 bits needs.
+int Digits(ElementType type) {
+  if (!IsFloat(type)) return BitWidth(type) - IsSigned(type);
+  return type == kF8E8M0FNU ? 1 : eval::FormatOf(type).mantissa_bits + 1;
+}
+
+// Whether the product of narrow weights and their scales is what it would be in f32. In bf16 it is
+// if the scales were stored as narrowly as block formats have them.
+bool MultipliesAsF32(ElementType weights, const Value* scales) {
+  constexpr int kBF16Digits = 8;
+  if (scales->shape.type != kBF16) return scales->shape.type == kF32;
+  if (const Op* broadcast = ir::ProducerIf(scales, Opcode::kBroadcastInDim))
+    scales = broadcast->operands[0];
+  const Op* convert = ir::ProducerIf(ir::BaseOf(scales), Opcode::kConvert);
+  if (convert == nullptr || BitWidth(weights) > 8) return false;
+  const ElementType stored = convert->operand_shape(0).type;
+  return stored == kF8E8M0FNU ||
+         (BitWidth(stored) <= 8 && Digits(weights) + Digits(stored) <= kBF16Digits);
 }
 
 // One operand of a product, seen as a dense matrix.
@@ -112,13 +135,14 @@ std::optional<Weights> WeightsOf(const Op& dot, int operand) {
     return {};
 
   weights.stored = Narrowest(x);
-  const Op* multiply = weights.stored->shape.type == kF32
-                           ? ir::ProducerIf(weights.stored, Opcode::kMultiply)
-                           : nullptr;
+  const Op* multiply = ir::ProducerIf(weights.stored, Opcode::kMultiply);
   for (int i = 0; multiply != nullptr && weights.scales == nullptr && i < 2; ++i) {
     Value* narrow = Narrowest(multiply->operands[i]);
-    if (narrow->shape.type != kF32 && TakeScales(multiply->operands[1 - i], weights))
+    const Value* factor = multiply->operands[1 - i];
+    if (narrow->shape.type != kF32 && MultipliesAsF32(narrow->shape.type, factor) &&
+        TakeScales(factor, weights)) {
       weights.stored = narrow;
+    }
   }
   Op* slice = ir::ProducerIf(weights.stored, Opcode::kDynamicSlice);
   if (slice != nullptr && IsLayerOfStack(*slice)) weights.slice = slice;
@@ -128,7 +152,11 @@ std::optional<Weights> WeightsOf(const Op& dot, int operand) {
 // If not, generated code may make them where it reads them.
 bool IsStored(const Weights& weights) {
   const Op* producer = weights.stored->producer;
-  return producer == nullptr || producer->opcode == Opcode::kConstant || weights.slice != nullptr;
+  if (producer == nullptr || producer->opcode == Opcode::kConstant || weights.slice != nullptr)
+    return true;
+  // PackEdges takes bytes that a program unpacks itself as they are.
+  return ir::SplitsElements(*producer) && IsPacked(producer->shape().type) &&
+         producer->operand_shape(0).type == kU8;
 }
 
 Value* Multiply(const Op& dot, int operand, const Weights& weights, ir::Builder& b) {
@@ -145,7 +173,7 @@ Value* Multiply(const Op& dot, int operand, const Weights& weights, ir::Builder&
       b.Reshape(stack, ir::Join({layers}, in_order(weights.depth))),
       weights.slice != nullptr ? weights.slice->operands[1] : b.IntegerSplat({kS32, {}}, 0)};
   if (weights.scales != nullptr) {
-    Value* source = weights.scales->operands[0];
+    Value* source = b.Convert(weights.scales->operands[0], kF32);
     const Dims& mapping = weights.scales->Ints(Attr::kBroadcastDimensions);
     // A broadcast that adds no element would be a copy.
     if (source->shape.element_count() != Product(weights.scale_dims) ||
