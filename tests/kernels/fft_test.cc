@@ -90,8 +90,8 @@ TEST_P(Fft, EveryShortLength) {
 
 TEST_P(Fft, LongAndSeveralDimensions) {
   Random random(2);
-  const Dims cases[] = {{256},   {1009}, {4100},    {6000},    {12, 10},
-                        {37, 6}, {1, 1}, {5, 4, 7}, {2100, 3}, {3, 74, 2}};
+  const Dims cases[] = {{256},   {1009}, {4100},    {6000},    {12, 10},   {37, 6},
+                        {67, 6}, {1, 1}, {5, 4, 7}, {2100, 3}, {3, 134, 2}};
   for (const Dims& lengths : cases) {
     for (const ElementType type : kBlasTypes) CheckFft(random, type, random.Int(1, 2), lengths);
   }

@@ -1,13 +1,13 @@
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/queries.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/loops/lower.h"
 #include "targets/cpu/engines.h"
 #include "targets/cpu/passes/passes.h"
-#include "targets/cpu/products/view.h"
+#include "targets/cpu/products/fused_product.h"
 
 namespace tilerun::cpu {
 namespace {
@@ -33,7 +33,7 @@ bool IsStoredAnyway(const Value* value) {
 bool MayFold(const Op& product, const Op& op) {
   if (op.opcode == Opcode::kConvert) {
     // Thin groups have kernels for plain floats alone.
-    return product.opcode == Opcode::kDotGeneral ||
+    return product.opcode != Opcode::kConvolution ||
            product.Int(Attr::kFeatureGroupCount) * product.Int(Attr::kBatchGroupCount) == 1;
   }
   if (op.opcode == Opcode::kReshape) return true;
@@ -53,10 +53,17 @@ View ViewOfOperand(const Op& product, Value* operand) {
 }
 
 ir::Replacement FuseInto(Op& op, ir::Builder& outside) {
-  if (ir::KindOf(op.opcode) != ir::OpKind::kProduct || !IsLibraryCall(op) ||
-      IsComplex(op.shape().type))
-    return {};
-  const View views[] = {ViewOfOperand(op, op.operands[0]), ViewOfOperand(op, op.operands[1])};
+  const bool has_weights = ir::BuiltinOf(op) == ir::Builtin::kWeightsProduct;
+  // Weights that stream meet rows of f32 alone, and have no run.
+  const bool suits = has_weights ? library::ResultRunOf(op) > 0
+                                 : ir::KindOf(op.opcode) == ir::OpKind::kProduct &&
+                                       IsLibraryCall(op) && !IsComplex(op.shape().type);
+  if (!suits) return {};
+  std::vector<View> views;
+  for (Value* operand : op.operands) {
+    views.push_back(has_weights && !views.empty() ? View{.base = operand}
+                                                  : ViewOfOperand(op, operand));
+  }
   if (views[0].ops.empty() && views[1].ops.empty()) return {};
   Op& fusion =
       *outside.Create(Opcode::kFusion, {}, {{op.shape()}}, {{Attr::kBlockCount, int64_t{0}}});

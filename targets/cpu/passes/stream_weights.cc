@@ -10,6 +10,7 @@
 #include "compiler/ir/queries.h"
 #include "compiler/ir/threshold.h"
 #include "targets/cpu/passes/passes.h"
+#include "targets/cpu/products/view.h"
 
 namespace tilerun::cpu {
 namespace {
@@ -27,21 +28,16 @@ constexpr ir::Threshold<int64_t> kLeastSide(64, /*least=*/2);
 constexpr ir::Threshold<int64_t> kLeastGroup(16, /*least=*/2);
 // For up to so many rows, the library reads f32 weights without packing them.
 constexpr int64_t kMostRowsOfF32 = 6;
+// For more, a plain product does as well with weights of whole bytes and no scales.
+constexpr int64_t kMostStreamedRows = 16;
 // Weights on the left need the result transposed, which for more rows would cost more than it
 // saves.
 constexpr int64_t kMostRowsIfOnLeft = 32;
 
-// Whether each value of `from` is one of `to`, and the library can read the first.
-bool Widens(ElementType from, ElementType to) {
-  if (from == kF16 || from == kBF16) return to == kF32;
-  if (ByteWidth(from) != 1 || from == kF8E8M0FNU) return false;
-  return to == kF32 || to == kBF16 || (to == kF16 && !IsFloat(from));
-}
-
 // The value before `x` was widened, or null if it was not.
 Value* NarrowerThan(const Value* x) {
   const Op* convert = ir::ProducerIf(x, Opcode::kConvert);
-  return convert != nullptr && Widens(convert->operand_shape(0).type, x->shape.type)
+  return convert != nullptr && library::Widens(convert->operand_shape(0).type, x->shape.type)
              ? convert->operands[0]
              : nullptr;
 }
@@ -202,10 +198,13 @@ void StreamWeights(ir::Block& main, const CpuMachine& machine) {
     const std::optional<Weights> weights = WeightsOf(op, larger);
     if (!weights) return {};
     const int64_t rows = op.shape().element_count() / weights->columns;
-    const bool needs_copy = weights->stored->shape.type != kF32 || weights->slice != nullptr;
-    // Generated code does as well on f32 for one row or from the cache, and fuses what follows.
+    const ElementType type = weights->stored->shape.type;
+    const bool needs_copy =
+        weights->scales != nullptr || BitWidth(type) < 8 ||
+        (rows <= kMostStreamedRows && (type != kF32 || weights->slice != nullptr));
+    // Generated code does as well on f32 from the cache, and fuses what follows.
     const bool is_thin =
-        rows > 1 && rows <= kMostRowsOfF32 && !weights->is_transposed &&
+        rows <= kMostRowsOfF32 && !weights->is_transposed &&
         weights->stored->shape.byte_size() > ir::Threshold<int64_t>(machine.l2_bytes);
     const bool pays =
         IsStored(*weights) && (needs_copy || is_thin) && (larger == 1 || rows <= kMostRowsIfOnLeft);

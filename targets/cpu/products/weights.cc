@@ -22,14 +22,13 @@ void RunTasks(int64_t count, double cycles, absl::FunctionRef<void(int64_t)> tas
 
 }  // namespace
 
-ContractionSpec SpecOf(const WeightsLayout& layout, int64_t rows, int64_t grain) {
+ContractionSpec SpecOf(const WeightsLayout& layout, int64_t rows) {
   const auto [type, depth, columns, is_transposed, group, is_packed] = layout;
   return {.type = type == ElementType::kF64 ? type : ElementType::kF32,
           .axes = {.rows = {{.size = rows, .lhs = depth, .out = columns}},
                    .columns = {{.size = columns, .rhs = is_transposed ? depth : 1, .out = 1}},
                    .depth = {{.size = depth, .lhs = 1, .rhs = is_transposed ? 1 : columns}}},
-          .rhs = layout.storage(),
-          .grain = grain};
+          .rhs = layout.storage()};
 }
 
 struct WeightsProduct::Call {

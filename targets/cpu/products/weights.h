@@ -24,7 +24,7 @@ struct WeightsLayout {
 };
 
 // The product of `rows` rows with the weights, in register tiles.
-ContractionSpec SpecOf(const WeightsLayout& layout, int64_t rows, int64_t grain = 0);
+ContractionSpec SpecOf(const WeightsLayout& layout, int64_t rows);
 
 class WeightsProduct {
  public:

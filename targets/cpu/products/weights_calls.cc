@@ -64,9 +64,12 @@ std::optional<WeightsLayout> LayoutOf(const ir::Op& op) {
 
 class WeightsCall final : public ProductKernel {
  public:
-  WeightsCall(const ir::Op& op, const WeightsLayout& layout, int64_t grain)
+  WeightsCall(const ir::Op& op, const WeightsLayout& layout, const Edges& edges)
       : product_(layout), result_(op.shape()), layers_(op.operand_shape(1).dims[0]) {
-    if (!product_.Streams(rows())) in_tiles_ = Contraction::Plan(SpecOf(layout, rows(), grain));
+    ContractionSpec spec = SpecOf(layout, rows());
+    spec.lhs.type = edges.types[0];
+    spec.grain = edges.grain;
+    if (!product_.Streams(rows()) || spec.lhs.type != kF32) in_tiles_ = Contraction::Plan(spec);
   }
 
   void Multiply(Operands operands, Destination out) const override {
@@ -178,7 +181,7 @@ ProductOr MakeWeightsProduct(const ir::Op& op, const Edges& edges) {
     }
     layout->group = layout->depth / groups;
   }
-  return std::make_unique<WeightsCall>(op, *layout, edges.grain);
+  return std::make_unique<WeightsCall>(op, *layout, edges);
 }
 
 KernelOr MakeRaggedDot(const ir::Op& op) {
