@@ -89,13 +89,16 @@ void WeightsProduct::StreamAlongColumns(const Call& call) const {
   const auto parts = static_cast<int64_t>(std::bit_floor<uint64_t>(
       std::max<int64_t>(std::min(kIdealTasks / column_blocks, depth / kLeastPartDepth), 1)));
   const int64_t count = call.rows * columns;
-  // With so little to compute, memory sets the pace, and it is quicker for fewer streams.
-  const int64_t lines = kLinesAtOnce / (call.rows == 1 && ByteWidth(layout_.type) > 1 ? 2 : 1);
+  // With little to compute, memory sets the pace, and it is quicker for fewer streams. Packed lines
+  // are short, and share their scales.
+  const int64_t lines =
+      layout_.is_packed ? 2 * kLinesAtOnce
+                        : kLinesAtOnce / (call.rows == 1 && ByteWidth(layout_.type) > 1 ? 2 : 1);
   const Scratch<float> later_parts((parts - 1) * count);
 
   RunTasks(parts * column_blocks, CyclesOf(call), [&](int64_t task) {
     const int64_t part = task / column_blocks;
-    const Range own = PartOf(depth, parts, part, kLinesAtOnce);
+    const Range own = PartOf(depth, parts, part, lines);
     const Range block = PartOf(columns, column_blocks, task % column_blocks, /*unit=*/128);
     const Rows<float> out = {
         (part == 0 ? call.out : &later_parts[(part - 1) * count]) + block.begin, call.rows,

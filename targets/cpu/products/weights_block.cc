@@ -34,7 +34,8 @@ HWY_INLINE auto FromHalves(D d, Bits bits) {
   return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
 }
 
-// Each format loads one vector of its elements as f32.
+// Each format loads one vector of its elements as f32. Some are quicker with LoadTwo, whose lanes
+// are in another order if they have PutInOrder.
 struct F32 {
   using Stored = float;
   template <typename D>
@@ -89,6 +90,27 @@ struct Integer {
 template <bool kSigned>
 struct Nibbles {
   using Stored = uint8_t;
+
+#if HWY_TARGET == HWY_AVX3
+  // The even elements, and the odd ones.
+  static HWY_INLINE void LoadTwo(const Stored* from, const float* table, hn::Vec<Whole>* two) {
+    const auto codes = LoadAs<uint32_t>(Whole(), from);
+    two[0] = hn::TableLookupLanes(hn::LoadU(Whole(), table), hn::Indices512<float>{codes.raw});
+    two[1] = hn::TableLookupLanes(hn::LoadU(Whole(), table),
+                                  hn::Indices512<float>{hn::ShiftRight<4>(codes).raw});
+  }
+
+  static HWY_INLINE void PutInOrder(hn::Vec<Whole>* two) {
+    const hn::RebindToUnsigned<Whole> du;
+    const auto lanes = hn::Iota(du, 0);
+    const auto lower =
+        hn::Or(hn::ShiftRight<1>(lanes), hn::ShiftLeft<4>(hn::And(lanes, hn::Set(du, 1))));
+    const __m512 even = two[0].raw;
+    two[0].raw = _mm512_permutex2var_ps(even, lower.raw, two[1].raw);
+    two[1].raw = _mm512_permutex2var_ps(even, hn::Add(lower, hn::Set(du, 8)).raw, two[1].raw);
+  }
+#endif
+
   template <typename D>
   static HWY_INLINE auto Load(D d, const Stored* from, [[maybe_unused]] const float* table) {
     const hn::RebindToUnsigned<D> du;
@@ -129,11 +151,25 @@ struct F8E4M3FN {
   using Stored = int8_t;
   template <typename D>
   static HWY_INLINE auto Load(D d, const Stored* from, const float*) {
-    const hn::Rebind<int16_t, D> di;
+    return hn::Mul(FromHalves(d, AsHalves(hn::Rebind<int16_t, D>(), from)), hn::Set(d, 256));
+  }
+
+#if HWY_TARGET != HWY_SCALAR
+  template <typename V>
+  static HWY_INLINE void LoadTwo(const Stored* from, const float*, V* two) {
+    const hn::DFromV<V> d;
+    const hn::Rebind<int16_t, decltype(d)> half;
+    const auto halves = AsHalves(hn::Twice<decltype(half)>(), from);
+    two[0] = hn::Mul(FromHalves(d, hn::LowerHalf(half, halves)), hn::Set(d, 256));
+    two[1] = hn::Mul(FromHalves(d, hn::UpperHalf(half, halves)), hn::Set(d, 256));
+  }
+#endif
+
+  template <typename D>
+  static HWY_INLINE auto AsHalves(D d, const Stored* from) {
     const auto bits = hn::And(hn::ShiftLeft<7>(LoadAs<int16_t>(d, from)),
-                              hn::Set(di, static_cast<int16_t>(0xbf80)));
-    const auto nan = hn::And(hn::Add(bits, hn::Set(di, 0x80)), hn::Set(di, 0x4000));
-    return hn::Mul(FromHalves(d, hn::Or(bits, nan)), hn::Set(d, 256));
+                              hn::Set(d, static_cast<int16_t>(0xbf80)));
+    return hn::Or(bits, hn::And(hn::Add(bits, hn::Set(d, 0x80)), hn::Set(d, 0x4000)));
   }
 };
 
@@ -156,6 +192,24 @@ HWY_INLINE auto Load(D d, const std::byte* at, int64_t index, const float* table
     return hn::Set(d, table[*stored >> (index % 2 * 4) & 15]);
   } else {
     return Format::Load(d, stored, table);
+  }
+}
+
+template <typename Format, typename D, int kVectors>
+HWY_INLINE void LoadVectors(const std::byte* at, int64_t index, const float* table,
+                            hn::Vec<D>* vectors) {
+  constexpr int64_t kStep = hn::MaxLanes(D());
+  using Stored = const typename Format::Stored*;
+  constexpr bool kInTwos =
+      kVectors % 2 == 0 && requires(Stored from) { Format::LoadTwo(from, table, vectors); };
+  constexpr int kAtOnce = kInTwos ? 2 : 1;
+  TILERUN_UNROLL for (int v = 0; v < kVectors; v += kAtOnce) {
+    const std::byte* const from = at + BytesOf<Format>(v * kStep);
+    if constexpr (kInTwos) {
+      Format::LoadTwo(reinterpret_cast<Stored>(from), table, vectors + v);
+    } else {
+      vectors[v] = Load<Format>(D(), from, index + v * kStep, table);
+    }
   }
 }
 
@@ -186,26 +240,25 @@ HWY_NOINLINE int64_t AddRegisterTiles(Rows<const float> x, WeightLines lines, co
     for (int64_t k = 0; k < lines.count; ++k, weights += step) {
       Prefetch<BytesOf<Format>(kColumns)>(next_line + fetched);
       fetched += BytesOf<Format>(kColumns);
-      if constexpr (kRows <= kVectors) {
-        hn::Vec<D> left[kRows];
-        TILERUN_UNROLL for (int r = 0; r < kRows; ++r) left[r] = hn::Set(d, x.data[r * x.step + k]);
-        TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) {
-          const auto right =
-              Load<Format>(d, weights + BytesOf<Format>(v * kStep), first + v * kStep, lines.table);
-          TILERUN_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] =
-              hn::MulAdd(left[r], right, sums[r][v]);
-        }
-      } else {
-        hn::Vec<D> right[kVectors];
-        TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) right[v] =
-            Load<Format>(d, weights + BytesOf<Format>(v * kStep), first + v * kStep, lines.table);
+      constexpr int kAtOnce = std::min(kVectors, 2);
+      TILERUN_UNROLL for (int v = 0; v < kVectors; v += kAtOnce) {
+        hn::Vec<D> right[kAtOnce];
+        LoadVectors<Format, D, kAtOnce>(weights + BytesOf<Format>(v * kStep), first + v * kStep,
+                                        lines.table, right);
         TILERUN_UNROLL for (int r = 0; r < kRows; ++r) {
           const auto left = hn::Set(d, x.data[r * x.step + k]);
-          TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
-              hn::MulAdd(left, right[v], sums[r][v]);
+          TILERUN_UNROLL for (int i = 0; i < kAtOnce; ++i) sums[r][v + i] =
+              hn::MulAdd(left, right[i], sums[r][v + i]);
         }
       }
     }
+    if constexpr (kVectors > 1 && requires { Format::PutInOrder(sums[0]); }) {
+      TILERUN_UNROLL for (auto& row : sums) {
+        TILERUN_UNROLL for (int v = 0; v < kVectors; v += 2) Format::PutInOrder(row + v);
+      }
+    }
+    if (scales != nullptr)
+      Prefetch<kColumns * 4>(reinterpret_cast<const std::byte*>(scales + out.step + first));
     for (; fetched >= line_bytes && line_bytes > 0; fetched -= line_bytes) next_line += step;
     TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) {
       const auto scale =
@@ -229,14 +282,15 @@ constexpr int kMostRows = HWY_ARCH_X86 && HWY_MAX_BYTES < 64 ? 6 : 8;
 
 template <typename Format>
 void AddLines(Rows<const float> x, WeightLines lines, const float* scales, Rows<float> out) {
-  constexpr int kVectorsOfOneRow = kLanes > 8 ? 4 : 8;
   while (x.count > 0) {
     const int64_t rows = x.count >= kMostRows ? kMostRows : x.count >= 4 ? 4 : x.count >= 2 ? 2 : 1;
     const auto add = rows == kMostRows ? AddRegisterTiles<Format, Whole, kMostRows, 2>
                      : rows == 4       ? AddRegisterTiles<Format, Whole, 4, 2>
                      : rows == 2       ? AddRegisterTiles<Format, Whole, 2, 4>
-                                       : AddRegisterTiles<Format, Whole, 1, kVectorsOfOneRow>;
-    const int64_t done = add(x, lines, scales, out, 0);
+                                       : AddRegisterTiles<Format, Whole, 1, 8>;
+    int64_t done = add(x, lines, scales, out, 0);
+    if (kLanes > 8 && rows == 1)
+      done = AddRegisterTiles<Format, Whole, 1, (kLanes > 8 ? 4 : 8)>(x, lines, scales, out, done);
     for (int64_t r = 0; done < lines.length && r < rows; ++r) {
       const int64_t rest =
           AddRegisterTiles<Format, Whole, 1, 1>(From(x, r), lines, scales, From(out, r), done);
