@@ -171,7 +171,7 @@ def predict(
 
 def read(config: Config, weights: Tree, cache: Cache, prompt: list[int]) -> tuple[Array, Cache]:
     """Fills the cache. The reply will overwrite what the last chunk's padding leaves there."""
-    chunks = np.pad(np.int32(prompt), (0, -len(prompt) % CHUNK)).reshape(-1, CHUNK)
+    chunks = np.pad(np.array(prompt, np.int32), (0, -len(prompt) % CHUNK)).reshape(-1, CHUNK)
     for index, chunk in enumerate(chunks):
         logits, cache = predict(
             config, weights, cache, chunk, index * CHUNK, (len(prompt) - 1) % CHUNK

@@ -58,7 +58,7 @@ def _mobilenet(g: Graph, params: Tree, images: np.ndarray) -> str:
 
 def _llama(g: Graph, params: Tree, cache: Tree, tokens: np.ndarray, start: np.ndarray) -> str:
     total = int(start) + tokens.shape[1]
-    lengths = g.input(np.full(len(tokens), total - 1, np.int32)), g.input(np.int32(total))
+    lengths = g.input(np.full(len(tokens), total - 1, np.int32)), g.input(np.array(total, np.int32))
     rates = models.ROPE_BASE ** (-np.arange(0, models.HEAD_WIDTH, 2) / models.HEAD_WIDTH)
     turns = [
         f(np.arange(models.SLOTS)[:, None] * rates).astype(np.float32) for f in (np.cos, np.sin)
@@ -83,7 +83,7 @@ def _llama(g: Graph, params: Tree, cache: Tree, tokens: np.ndarray, start: np.nd
 def _attention(g: Graph, *qkv: np.ndarray) -> str:
     _, length, heads, _ = qkv[0].shape
     flat = [g.input(x.reshape(1, length, -1)) for x in qkv]
-    lengths = g.input(np.int32([length - 1])), g.input(np.int32(length))
+    lengths = g.input(np.array([length - 1], np.int32)), g.input(np.array(length, np.int32))
     options = {"num_heads": heads, "kv_num_heads": heads}
     mixed, *_ = g.GroupQueryAttention(*flat, "", "", *lengths, results=3, **options)
     return g.Reshape(mixed, list(qkv[0].shape))

@@ -193,7 +193,7 @@ int64_t LinesOfBands(const Chain& chain, const CpuMachine& machine) {
     for (int64_t own = lines; const Op* op : std::views::reverse(chain.convolutions)) {
       const Shape& result = op->shape();
       const auto work = static_cast<double>(result.dims[2] * op->operand_shape(1).element_count());
-      made += work * static_cast<double>(own * (dims[1] / lines));
+      made += work * static_cast<double>(own * dims[1]) / static_cast<double>(lines);
       needed += work * static_cast<double>(result.dims[1]);
       bytes += op->operand_shape(1).byte_size() +
                (op == chain.convolutions.back() ? 0 : own * result.dims[2] * result.dims[3] * 4);

@@ -271,7 +271,7 @@ class LaneAlgorithms {
   };
 
   static HWY_INLINE V Number(double value) { return hn::Set(D(), static_cast<T>(value)); }
-  static HWY_INLINE Mask All() { return Number(0) == Number(0); }
+  static HWY_INLINE Mask All() { return Number(0) < Number(1); }
 
   static Matrix Of(T* data, int columns, bool transposed = false) {
     V* const vectors = reinterpret_cast<V*>(data);

@@ -126,7 +126,7 @@ class ThinGroups final : public ImageConvolution {
     const int64_t tap_count = shapes_.height.taps * shapes_.width.taps;
     const int64_t group = shapes_.channels / shapes_.groups;
     const auto multiply = group == 1 ? MultiplyLine<true> : MultiplyLine<false>;
-    const auto cycles = static_cast<double>(line_size * (tap_count * group + 4) / kLanes);
+    const auto cycles = static_cast<double>(line_size * (tap_count * group + 4)) / kLanes;
     ForEachRange(shapes_.batch * lines, cycles, [&](Range range) {
       const Scratch<Tap> taps(tap_count);
       const Scratch<float> sums(out.memory() == nullptr ? line_size : 0);
