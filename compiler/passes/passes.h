@@ -27,6 +27,11 @@ void FoldConstants(ir::Block& main);
 // inlines a case whose branch is known.
 void SimplifyControlFlow(ir::Block& main);
 
+// Makes a select between two versions of an array, which differ by updates of small parts, touch
+// only those parts. So does a select that changes one slice of a carry. Run Simplify and
+// SimplifyControlFlow first.
+void GuardUpdates(ir::Block& main);
+
 // Turns cumulative windows into scans, which take linear time.
 void FindScans(ir::Block& main);
 
@@ -45,6 +50,10 @@ void MergeDuplicates(ir::Block& main);
 
 // Moves work that is the same on every trip out of loops. Run SimplifyControlFlow first.
 void HoistInvariants(ir::Block& main);
+
+// Where one scalar selects between large carries and their next values, has a case skip the work
+// for those that stay. Run MergeDuplicates and HoistInvariants first.
+void BranchOnSelects(ir::Block& main);
 
 // Sets trip_count on each while that counts from one constant to another.
 void CountTrips(ir::Block& main);

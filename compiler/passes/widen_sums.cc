@@ -14,6 +14,7 @@
 #include "compiler/loops/index_maps.h"
 #include "compiler/loops/scalar_op.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/windows.h"
 
 namespace tilerun::passes {
 namespace {
@@ -92,8 +93,9 @@ class SparseScatter {
                                  {Attr::kStartIndexMap, Dims{0}},
                                  {Attr::kIndexVectorDim, int64_t{1}},
                                  {Attr::kSliceSizes, Dims{1, length}}});
-    return SetWindows(op_.operands[0], b_.Transpose(b_.Reshape(after, ir::Pick(dims, order)),
-                                                    ir::InversePermutation(order)));
+    return WriteWindows(
+        b_, op_, op_.operands[0],
+        b_.Transpose(b_.Reshape(after, ir::Pick(dims, order)), ir::InversePermutation(order)));
   }
 
  private:
@@ -109,7 +111,8 @@ class SparseScatter {
     Dims rows = updates_->shape.dims;
     for (const int64_t position : row_positions_) rows[position] = 1;
     Value* numbers = b_.Reshape(b_.Iota({kS32, {Product(rows)}}, 0), rows);
-    Value* board = SetWindows(b_.CreateOne(Opcode::kUndefined, {}, {kS32, places}), numbers);
+    Value* board =
+        WriteWindows(b_, op_, b_.CreateOne(Opcode::kUndefined, {}, {kS32, places}), numbers);
     Value* leaders = b_.Select(b_.Broadcast(Fits(), rows, map_.start_positions),
                                GatherWindows(board, rows, window), b_.Splat(numbers->shape, -1));
     return b_.Reshape(leaders, {Product(rows)});
@@ -141,15 +144,6 @@ class SparseScatter {
                          {Attr::kStartIndexMap, map_.started_dimensions},
                          {Attr::kIndexVectorDim, map_.index_vector_dim},
                          {Attr::kSliceSizes, window}});
-  }
-
-  Value* SetWindows(Value* array, Value* windows) {
-    Value* result = b_.CreateOne(Opcode::kScatter, {array, op_.operands[1], windows}, array->shape,
-                                 op_.attributes);
-    ir::Block& overwrite = result->producer->regions.emplace_back();
-    overwrite.AddArgument(array->shape.WithDims({}));
-    overwrite.results = {overwrite.AddArgument(array->shape.WithDims({}))};
-    return result;
   }
 
   const Op& op_;

@@ -42,6 +42,30 @@ TEST(SimplifyControlFlow, AKnownBranchIsInlined) {
   EXPECT_EQ(after.results[0]->producer->opcode, kTanh);
 }
 
+constexpr char kLong[] = "tensor<4096xf32>";
+
+TEST(GuardUpdates, OnlyTheUpdatedPartIsSelected) {
+  const auto [before, after] = ChangeBy("guard-updates", Loop(5, kLong, kVector, R"(
+      %even = stablehlo.convert %i : tensor<i1>
+      %all = stablehlo.broadcast_in_dim %even {broadcast_dimensions = []} : tensor<4096xi1>
+      %new = stablehlo.dynamic_update_slice %x, %w, %i : tensor<4096xf32>
+      %next = stablehlo.select %all, %new, %x : tensor<4096xf32>)"));
+  EXPECT_EQ(First(after, kSelect).shape().dims, Dims{8});
+  EXPECT_EQ(Body(after).results[1]->producer->opcode, kDynamicUpdateSlice);
+}
+
+TEST(BranchOnSelects, ACarryThatStaysCostsNothing) {
+  const auto [before, after] = ChangeBy("branch-on-selects", Loop(5, kLong, kLong, R"(
+      %even = stablehlo.convert %i : tensor<i1>
+      %all = stablehlo.broadcast_in_dim %even {broadcast_dimensions = []} : tensor<4096xi1>
+      %new = stablehlo.add %x, %w : tensor<4096xf32>
+      %next = stablehlo.select %all, %new, %x : tensor<4096xf32>)"));
+  EXPECT_EQ(Count(after, kSelect), 0);
+  const ir::Op& choice = First(after, kCase);
+  EXPECT_THAT(choice.regions[0].ops, testing::IsEmpty());
+  EXPECT_EQ(choice.regions[1].results[0]->producer->opcode, kAdd);
+}
+
 TEST(HoistInvariants, WorkOnWhatTheLoopOnlyReadsMovesOut) {
   const auto [before, after] = ChangeBy("hoist-invariants", Loop(5, kVector, kVector, R"(
       %same = stablehlo.tanh %w : tensor<8xf32>

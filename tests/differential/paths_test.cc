@@ -42,6 +42,8 @@ void AddPathsOfPasses(ir::Block main, Paths& paths) {
                           passes::HoistInvariants, passes::CountTrips}) {
     changes(pass);
   }
+  if (changes(passes::GuardUpdates)) paths.insert("guarded update");
+  if (changes(passes::BranchOnSelects)) paths.insert("branch on a select");
   if (changes([](ir::Block& block) { cpu::PackLoopWeights(block, kMachine); }))
     paths.insert("packed weights");
   if (changes(cpu::ExpandLongDots)) paths.insert("long dot");
@@ -106,9 +108,9 @@ TEST(PathsTest, ScaledThresholdsSendSmallProgramsDownThePathsOfLargeOnes) {
   }
   for (const char* path :
        {"alternating carries", "blocks of complex rows", "blocks of rows", "blocks of scores",
-        "epilogue", "operand in place", "kernel called by a loop", "library product", "long dot",
-        "packed weights", "several tasks", "split concatenation", "split reduction",
-        "temporary in a result"}) {
+        "branch on a select", "epilogue", "guarded update", "operand in place",
+        "kernel called by a loop", "library product", "long dot", "packed weights", "several tasks",
+        "split concatenation", "split reduction", "temporary in a result"}) {
     EXPECT_GE(gained[path], 3) << path;
   }
 }

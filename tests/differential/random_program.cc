@@ -3,6 +3,8 @@
 #include "tests/differential/random_program.h"
 
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "tests/differential/random_ops.h"
@@ -43,6 +45,74 @@ void Grow(const Scope& outer, const Values& operands, Scope& inner, ir::Block& r
   for (int64_t count = inner.random.Between(0, 7); count > 0; --count) AddAnyOp(inner);
 }
 
+// The same for all elements, for all in one slice, or for none.
+Value* AnyCondition(Scope& s, const Dims& dims) {
+  const int64_t rank = std::ssize(dims);
+  if (rank == 0 || s.random.Percent(15)) return s.Like({kPred, dims});
+  if (s.random.Percent(50)) return s.b.Broadcast(s.Like({kPred}), dims);
+  const int64_t along = s.random.Below(rank);
+  const Shape line = {kS32, {dims[along]}};
+  if (s.random.Percent(60)) return s.b.Broadcast(s.Like(line.WithType(kPred)), dims, {along});
+  Value* index = s.b.Broadcast(s.Indices({kS32}, dims[along]), line.dims);
+  const ir::Direction direction = s.random.OneOf({ir::Direction::kEq, ir::Direction::kNe});
+  return s.b.Broadcast(s.b.Compare(direction, s.b.Iota(line, 0), index), dims, {along});
+}
+
+Value* GuardedChanges(Scope& s, Value* x);
+Value* UpdatesInARegion(Scope& s, Value* x);
+
+// Later ops may use what it makes on the way, or none of it.
+Value* AnyUpdates(Scope& s, Value* x, int64_t count) {
+  const bool is_hidden = s.random.Percent(70);
+  for (; count > 0; --count) {
+    const int64_t choice = s.random.Below(100);
+    x = choice < 40                             ? UpdateSlice(s, x)
+        : choice < 75                           ? ScatterInto(s, x)
+        : choice < 85 || s.depth() >= kMaxDepth ? GuardedChanges(s, x)
+                                                : UpdatesInARegion(s, x);
+    if (is_hidden) s.Withdraw(x);
+  }
+  return x;
+}
+
+// A loop or a case that only updates the array.
+Value* UpdatesInARegion(Scope& s, Value* x) {
+  const Shape counter = {kS32};
+  const bool is_loop = s.random.Percent(60);
+  const double bound = PassingBound(s, x);
+  Values operands = {s.b.Splat(counter, 0), s.Within(bound, x), s.Within(kSmallBound, s.Any())};
+  std::vector<ir::Block> regions(2);
+  for (ir::Block& region : regions) {
+    for (const Value* operand : operands) region.AddArgument(operand->shape);
+    Scope inner(s, region);
+    if (is_loop && &region == regions.data()) {
+      region.results = {
+          inner.b.Compare(ir::Direction::kLt, region.argument(0), inner.b.Splat(counter, 3))};
+      continue;
+    }
+    inner.trip = region.argument(0);
+    inner.Keep(region.argument(2), kSmallBound);
+    inner.Withdraw(inner.Keep(region.argument(1), bound));
+    Value* next = inner.Within(bound, AnyUpdates(inner, region.argument(1), s.random.Below(3)));
+    region.results = {inner.b.Binary(kAdd, inner.trip, inner.b.Splat(counter, 1)), next};
+  }
+  if (!is_loop) operands.insert(operands.begin(), s.Indices(counter, 1));
+  ir::Op* op = s.b.Create(is_loop ? kWhile : kCase, operands, {{counter, x->shape}});
+  op->regions = std::move(regions);
+  s.Keep(op->result(0));
+  return s.Keep(op->result(1), bound);
+}
+
+// A select between versions of an array, as `where` and `vmap` make.
+Value* GuardedChanges(Scope& s, Value* x) {
+  Value* first =
+      s.random.Percent(25) ? s.Like(x->shape) : AnyUpdates(s, x, s.random.OneOf({1, 1, 2}));
+  Value* second = AnyUpdates(s, x, s.random.Percent(20) ? 1 : 0);
+  if (s.random.Percent(30)) std::swap(first, second);
+  return s.Keep(s.b.Select(AnyCondition(s, x->shape.dims), first, second),
+                std::max(s.Bound(first), s.Bound(second)));
+}
+
 // The next value of a carry.
 Value* Successor(Scope& s, const ir::Block& region, Value* carry) {
   Values alike;
@@ -53,6 +123,7 @@ Value* Successor(Scope& s, const ir::Block& region, Value* carry) {
   Value* next = choice < 20   ? s.random.OneOf(alike)
                 : choice < 40 ? UpdateSlice(s, carry)
                 : choice < 48 ? ScatterInto(s, carry)
+                : choice < 64 ? GuardedChanges(s, carry)
                               : s.Like(carry->shape);
   if (choice >= 75) next = s.Keep(s.b.Binary(kAdd, next, carry), s.Bound(next) + s.Bound(carry));
   return s.Within(s.Bound(carry), next);
@@ -159,6 +230,7 @@ void AddAnyOp(Scope& s) {
       {3, [](Scope& scope) { UpdateSlice(scope, scope.AnyArray()); }},
       {3, AddGather},
       {3, [](Scope& scope) { ScatterInto(scope, scope.AnyArray()); }},
+      {3, [](Scope& scope) { GuardedChanges(scope, scope.AnyArray()); }},
       {3, AddReduceWindow},
       {1, AddSelectAndScatter},
       {1, AddConvolution},

@@ -44,6 +44,8 @@ class Scope {
   double Bound(const ir::Value* value) const;
   // Records a bound, and offers the value to later ops unless it is too large.
   ir::Value* Keep(ir::Value* value, double bound = kUnbounded);
+  // Keeps the bound, and ends the offer.
+  void Withdraw(ir::Value* value) { std::erase(values_, value); }
 
   ElementType AnyType();
   ElementType IntegerType();
