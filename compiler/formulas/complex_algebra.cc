@@ -1,6 +1,7 @@
 // Moduli, quotients and roots.
 
 #include "compiler/formulas/complex.h"
+#include "compiler/ir/constants.h"
 
 namespace tilerun::formulas {
 namespace {
@@ -35,7 +36,14 @@ Complex SingleQuotient(Complex z, Complex w) {
   return (above * (1.0 / Norm(w))).As(kF32);
 }
 
+// As below, for a divisor that is known to be real. Nothing needs scaling.
+Complex QuotientByReal(Complex z, Real w) {
+  const Real sign = Apply(ir::Opcode::kSign, w);
+  return {(z.re * sign + z.im * 0.0) / Abs(w), (z.im * sign - z.re * 0.0) / Abs(w)};
+}
+
 Complex DoubleQuotient(Complex z, Complex w) {
+  if (ir::SplatNumber(w.im.value) == 0) return QuotientByReal(z, w.re);
   // Scaling z down further than it needs would lose a small part.
   const Real size = UnitOf(z);
   const Real unit = Select(size < 1.0, size, Select(size > 0x1p1000, size.Like(16), 1.0));

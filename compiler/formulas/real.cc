@@ -2,7 +2,10 @@
 
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <utility>
+
+#include "compiler/ir/constants.h"
 
 namespace tilerun::formulas {
 namespace {
@@ -18,6 +21,14 @@ Real AsArray(Operand x, Real like) {
 std::pair<Real, Real> AsArrays(Operand x, Operand y) {
   const Real like = std::get<Real>(std::holds_alternative<Real>(x) ? x : y);
   return {AsArray(x, like), AsArray(y, like)};
+}
+
+// The constant that `x` is, unless a kernel would flush it to zero.
+std::optional<double> PlainNumber(Real x) {
+  const std::optional<double> number = ir::SplatNumber(x.value);
+  const bool is_tiny =
+      number && *number != 0 && std::abs(*number) < std::numeric_limits<float>::min();
+  return is_tiny ? std::nullopt : number;
 }
 
 // The bits of floats, as signed integers.
@@ -47,7 +58,20 @@ int ExponentBias(Real x) { return x.is_single() ? 127 : 1023; }
 
 }  // namespace
 
-Real Apply(Opcode opcode, Real x) { return {x.builder, x.builder->Unary(opcode, x.value)}; }
+Real Real::As(ElementType type) const {
+  const std::optional<double> number = PlainNumber(*this);
+  return {builder, number && type == ElementType::kF64
+                       ? builder->Splat(value->shape.WithType(type), *number)
+                       : builder->Convert(value, type)};
+}
+
+Real Apply(Opcode opcode, Real x) {
+  if (const std::optional<double> number = PlainNumber(x)) {
+    if (opcode == Opcode::kAbs) return x.Like(std::abs(*number));
+    if (opcode == Opcode::kFloor) return x.Like(std::floor(*number));
+  }
+  return {x.builder, x.builder->Unary(opcode, x.value)};
+}
 
 Real Apply(Opcode opcode, Operand x, Operand y) {
   const auto [first, second] = AsArrays(x, y);
@@ -56,11 +80,18 @@ Real Apply(Opcode opcode, Operand x, Operand y) {
 
 Mask Compare(ir::Direction direction, Operand x, Operand y) {
   const auto [first, second] = AsArrays(x, y);
+  const std::optional<double> left = PlainNumber(first);
+  const std::optional<double> right = PlainNumber(second);
+  if (left && right && direction == ir::Direction::kEq) {
+    const Shape shape = first.value->shape.WithType(ElementType::kPred);
+    return {first.builder, first.builder->Splat(shape, *left == *right ? 1 : 0)};
+  }
   return {first.builder, first.builder->Compare(direction, first.value, second.value)};
 }
 
 Real Select(Mask condition, Operand on_true, Operand on_false) {
   const auto [first, second] = AsArrays(on_true, on_false);
+  if (const auto known = ir::SplatInteger(condition.value)) return *known != 0 ? first : second;
   return {first.builder, first.builder->Select(condition.value, first.value, second.value)};
 }
 
@@ -70,10 +101,14 @@ Real Fma(Real x, Operand y, Operand z) {
 }
 
 Mask operator&(Mask x, Mask y) {
+  if (const auto known = ir::SplatInteger(x.value)) return *known != 0 ? y : x;
+  if (const auto known = ir::SplatInteger(y.value)) return *known != 0 ? x : y;
   return {x.builder, x.builder->Binary(Opcode::kAnd, x.value, y.value)};
 }
 
 Mask operator|(Mask x, Mask y) {
+  if (const auto known = ir::SplatInteger(x.value)) return *known != 0 ? x : y;
+  if (const auto known = ir::SplatInteger(y.value)) return *known != 0 ? y : x;
   return {x.builder, x.builder->Binary(Opcode::kOr, x.value, y.value)};
 }
 

@@ -1,5 +1,6 @@
 // Lets a formula on arrays of f32 or f64 be written as on numbers. Each operator and function
-// appends ops to a block, and rounds as those ops do.
+// appends ops to a block, and rounds as those ops do. Cases that a constant operand rules out get
+// no ops.
 #pragma once
 
 #include <limits>
@@ -25,7 +26,7 @@ struct Real {
   bool is_single() const { return value->shape.type == ElementType::kF32; }
   // `number` in an array of this shape.
   Real Like(double number) const { return {builder, builder->Splat(value->shape, number)}; }
-  Real As(ElementType type) const { return {builder, builder->Convert(value, type)}; }
+  Real As(ElementType type) const;
 };
 
 // Of the two that a function takes, at least one must be an array.

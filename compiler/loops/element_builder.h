@@ -19,41 +19,37 @@ class ElementBuilder {
       : fusion_(fusion), graph_(graph), nests_(nests) {}
 
   // By its row-major offset, by its indices, and the only one.
-  NodeId Element(const ir::Value* value, const Index& offset);
-  NodeId At(const ir::Value* value, const Indices& indices);
-  NodeId Scalar(const ir::Value* value);
+  Parts Element(const ir::Value* value, const Index& offset);
+  Parts At(const ir::Value* value, const Indices& indices);
+  Parts Scalar(const ir::Value* value);
 
   // Moves a window's indices by the clamped starts that begin at operand `first_start`.
   Indices Shifted(const ir::Op& op, size_t first_start, Indices indices, const Dims& window);
 
-  // A complex array is always an operand or a result of the fusion, and in memory a row of pairs.
-  // From now on, its elements are the parts that this index picks.
-  void set_part(Index part) { part_ = std::move(part); }
-  Index InMemory(const ir::Value* value, const Index& offset) const;
-
   // The buffer of a result of the fusion; -1 for any other value.
   int BufferOf(const ir::Value* result) const;
-  void StoreIfResult(const ir::Value* value, const Index& offset, NodeId element);
+  void StoreIfResult(const ir::Value* value, const Index& offset, const Parts& element);
 
  private:
-  std::vector<NodeId> ComputeResults(const ir::Op& op, const Index& offset);
+  Parts Compute(const ir::Op& op, const Index& offset);
+  // The parts of all the results, one after another.
+  std::vector<NodeId> Fold(const ir::Op& op, const Indices& at);
   NodeId PartOfElement(const ir::Op& op, const Index& offset);
   NodeId JoinedElement(const ir::Op& op, const Index& offset);
-  NodeId Gather(const ir::Op& op, const Indices& at);
-  NodeId Padded(const ir::Value* value, NodeId fill, Indices at, const Dims& low,
-                const Dims& interior);
-  NodeId Concatenated(const ir::Op& op, const Indices& at);
+  Parts Gather(const ir::Op& op, const Indices& at);
+  Parts Padded(const ir::Value* value, const Parts& fill, Indices at, const Dims& low,
+               const Dims& interior);
+  Parts Concatenated(const ir::Op& op, const Indices& at);
   std::vector<NodeId> Inits(const ir::Op& op);
   std::vector<NodeId> Reduce(const ir::Op& op, const Indices& at);
-  NodeId WindowFill(const ir::Op& op, size_t result, NodeId init);
+  Parts WindowFill(const ir::Op& op, size_t result);
   std::vector<NodeId> ReduceWindow(const ir::Op& op, const Indices& at);
   std::vector<NodeId> Dot(const ir::Op& op, const Indices& at);
 
   const ir::Block& fusion_;
   GraphBuilder& graph_;
   NestBuilder& nests_;
-  Index part_;
-  absl::flat_hash_map<std::pair<const ir::Value*, Index>, NodeId> elements_;
+  absl::flat_hash_map<std::pair<const ir::Value*, Index>, Parts> elements_;
 };
 
 }  // namespace tilerun::loops

@@ -140,10 +140,18 @@ NodeId GraphBuilder::InRange(const Index& index, int64_t limit) {
       {.kind = NodeKind::kInRange, .type = ElementType::kPred, .index = index, .immediate = limit});
 }
 
-NodeId GraphBuilder::Load(int buffer, const Index& offset) {
+Parts GraphBuilder::Load(int buffer, const Index& offset) {
   const Shape& shape = kernel_.buffers[buffer];
-  TILERUN_CHECK(RangeOf(offset).Within(shape.element_count() - 1));
-  return Add({.kind = NodeKind::kLoad, .type = shape.type, .index = offset, .immediate = buffer});
+  const int64_t count = kernel_.part_counts[buffer];
+  TILERUN_CHECK(RangeOf(offset).Within(shape.element_count() / count - 1));
+  Parts parts;
+  for (int64_t part = 0; part < count; ++part) {
+    parts.push_back(Add({.kind = NodeKind::kLoad,
+                         .type = shape.type,
+                         .index = offset * count + part,
+                         .immediate = buffer}));
+  }
+  return parts;
 }
 
 NodeId GraphBuilder::Compute(const ScalarOp& op, absl::InlinedVector<NodeId, 3> operands) {
@@ -178,6 +186,12 @@ NodeId GraphBuilder::Select(NodeId condition, NodeId on_true, NodeId on_false) {
   }
   return Compute({Opcode::kSelect, TypeOf(on_true), TypeOf(on_true)},
                  {condition, on_true, on_false});
+}
+
+Parts GraphBuilder::Select(NodeId condition, Parts on_true, const Parts& on_false) {
+  for (size_t i = 0; i < on_true.size(); ++i)
+    on_true[i] = Select(condition, on_true[i], on_false[i]);
+  return on_true;
 }
 
 }  // namespace tilerun::loops

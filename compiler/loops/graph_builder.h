@@ -31,7 +31,8 @@ class GraphBuilder {
   NodeId Constant(ElementType type, uint64_t bits);
   NodeId IndexValue(const Index& index, ElementType type);
   NodeId InRange(const Index& index, int64_t limit);
-  NodeId Load(int buffer, const Index& offset);
+  // `offset` counts whole elements, complex ones too.
+  Parts Load(int buffer, const Index& offset);
   NodeId Compute(const ScalarOp& op, absl::InlinedVector<NodeId, 3> operands);
   NodeId Binary(ir::Opcode opcode, NodeId x, NodeId y);
   NodeId Compare(ir::Direction direction, NodeId x, NodeId y);
@@ -40,6 +41,7 @@ class GraphBuilder {
   NodeId Bitcast(NodeId x, ElementType type);  // Of the same width.
   NodeId And(NodeId x, NodeId y);
   NodeId Select(NodeId condition, NodeId on_true, NodeId on_false);
+  Parts Select(NodeId condition, Parts on_true, const Parts& on_false);
 
  private:
   // index = whole * divisor + rest, where the least value of `rest` is in [0, divisor).

@@ -16,7 +16,7 @@ void Kernel::ForEachUse(const Node& node, absl::FunctionRef<void(NodeId)> visit)
 }
 
 void Kernel::ForEachUse(const Store& store, absl::FunctionRef<void(NodeId)> visit) {
-  visit(store.value);
+  for (const NodeId part : store.parts) visit(part);
   for (const Index::Term& term : store.offset.terms) visit(term.atom);
 }
 
@@ -80,7 +80,8 @@ bool Kernel::CanOverwrite(int operand, int result) const {
     return std::ranges::all_of(live, [&](NodeId id) {
       const Node& node = nodes[id];
       return node.kind != NodeKind::kLoad || node.immediate != operand ||
-             node.index == store->offset;
+             node.index == store->offset ||
+             (store->parts.size() == 2 && node.index == store->offset + 1);
     });
   }
   return false;

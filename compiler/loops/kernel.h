@@ -38,8 +38,8 @@ enum class NodeKind : uint8_t {
   kLoad,        // The element at `index` of the buffer numbered `immediate`.
   kCompute,     // `op` on the operands.
   kReduce,      // Folds the nest numbered `immediate`. Operands: the inits, then the elements.
-  kResult,      // The result numbered `immediate` of the kReduce in operands[0].
-  kScan,        // The running fold of operands[1] from operands[0] along the innermost root loop.
+  kResult,      // The result numbered `immediate` of the kReduce or kScan in operands[0].
+  kScan,        // The running fold along the innermost root loop. Operands as a kReduce's.
 };
 
 constexpr bool IsAtom(NodeKind kind) { return kind <= NodeKind::kStart; }
@@ -78,22 +78,27 @@ struct Variable {
 // Elements of one load that are at most this far apart are read in one piece.
 inline constexpr int64_t kMaxLoadGap = 4;
 
+// A real element, or the real and the imaginary part of a complex one.
+using Parts = absl::InlinedVector<NodeId, 2>;
+
 struct Store {
   int buffer = 0;
   Index offset;
-  NodeId value = 0;
+  Parts parts;  // They go side by side.
 };
 
 // Loops, outermost first. Their stores happen after all the loads of the same iteration.
 struct Nest {
   std::vector<VariableId> variables;
   std::vector<Store> stores;
-  // Of a kReduce or kScan; the fusion owns it. Null adds products, which need not round.
+  // Of a kReduce or kScan; it outlives the kernel. Null adds products, which need not round. That,
+  // or one with two arguments, folds each of several values apart.
   const ir::Block* combiner = nullptr;
 };
 
 struct Kernel {
-  std::vector<Shape> buffers;  // The fusion's operands, then its results.
+  std::vector<Shape> buffers;  // The fusion's operands, then its results, in real types.
+  Dims part_counts;            // By buffer: 2 if it holds complex numbers, else 1.
   int input_count = 0;
   std::vector<Variable> variables;
   std::vector<Nest> nests;  // The root, then one for each kReduce.

@@ -6,6 +6,7 @@
 
 #include "compiler/ir/dims.h"
 #include "compiler/ir/threshold.h"
+#include "compiler/loops/complex_combiners.h"
 #include "compiler/loops/element_builder.h"
 #include "compiler/loops/graph_builder.h"
 #include "compiler/loops/index_maps.h"
@@ -46,6 +47,7 @@ class Lowering {
       : nests_(kernel_, graph_, splits), elements_(fusion, graph_, nests_) {
     kernel_.buffers = ir::Join(ir::ShapesOf(ir::ArgumentsOf(fusion)), ir::ShapesOf(fusion.results));
     for (Shape& buffer : kernel_.buffers) {
+      kernel_.part_counts.push_back(IsComplex(buffer.type) ? 2 : 1);
       if (IsComplex(buffer.type)) buffer = {RealType(buffer.type), {buffer.element_count(), 2}};
     }
     kernel_.input_count = static_cast<int>(fusion.arguments.size());
@@ -61,9 +63,6 @@ class Lowering {
       case Opcode::kScan:
         StoreScan(root);
         break;
-      case Opcode::kComplex:
-        StorePairs(root);
-        break;
       default:
         StoreEveryElement(root);
     }
@@ -75,32 +74,13 @@ class Lowering {
   Kernel TakeKernel() { return std::move(kernel_); }
 
  private:
-  // If the result is complex, adds an innermost loop over the two parts, and returns its index.
-  Index LoopOverParts(const Op& op) {
-    if (!IsComplex(op.shape().type)) return {};
-    Index part = nests_.Loop({&op, kMaxRank + 1}, 2);
-    elements_.set_part(part);
-    return part;
-  }
-
   void StoreEveryElement(const Op& op) {
-    const Indices indices = nests_.Loops(op, op.shape().dims);
-    LoopOverParts(op);
-    elements_.At(op.result(), indices);
-  }
-
-  void StorePairs(const Op& op) {
-    const Index offset = GraphBuilder::Flatten(nests_.Loops(op, op.shape().dims), op.shape().dims);
-    const NodeId re = elements_.Element(op.operands[0], offset);
-    const NodeId im = elements_.Element(op.operands[1], offset);
-    const NodeId is_real = graph_.InRange(LoopOverParts(op), 0);
-    elements_.StoreIfResult(op.result(), offset, graph_.Select(is_real, re, im));
+    elements_.At(op.result(), nests_.Loops(op, op.shape().dims));
   }
 
   void StoreUpdate(const Op& op) {
     const Value* update = op.operands[1];
     const Indices inside = nests_.Loops(op, update->shape.dims);
-    LoopOverParts(op);
     const Indices target = elements_.Shifted(op, 2, inside, update->shape.dims);
     elements_.StoreIfResult(op.result(), GraphBuilder::Flatten(target, op.shape().dims),
                             elements_.At(update, inside));
@@ -116,12 +96,11 @@ class Lowering {
     }
     indices[along] = nests_.Loop({&op, along}, dims[along], {.may_use_threads = false});
     if (op.Int(Attr::kReverse) != 0) indices[along] = indices[along] * -1 + (dims[along] - 1);
-    kernel_.nests[0].combiner = &op.regions[0];
-    const NodeId scan = graph_.Add(
-        {.kind = NodeKind::kScan,
-         .type = op.shape().type,
-         .operands = {elements_.Scalar(op.operands[1]), elements_.At(op.operands[0], indices)}});
-    elements_.StoreIfResult(op.result(), GraphBuilder::Flatten(indices, dims), scan);
+    const Parts init = elements_.Scalar(op.operands[1]);
+    const std::vector<NodeId> scan =
+        nests_.Scan(CombinerOfParts(op.regions[0]), init, elements_.At(op.operands[0], indices));
+    elements_.StoreIfResult(op.result(), GraphBuilder::Flatten(indices, dims),
+                            {scan.begin(), scan.end()});
   }
 
   void StoreScatter(const Op& op) {
@@ -147,12 +126,11 @@ class Lowering {
       }
     }
     for (const int64_t d : map.window_positions) update[d] += nests_.Loop({&op, d}, window[d]);
-    LoopOverParts(op);
 
     // A window that does not fit is dropped: the elements at the clamped start are put back.
     NodeId fits = graph_.True();
     const Indices target = map.OperandIndices(update, [&](const Indices& where, int64_t limit) {
-      const NodeId start = graph_.Convert(elements_.At(starts, where), ElementType::kU64);
+      const NodeId start = graph_.Convert(elements_.At(starts, where)[0], ElementType::kU64);
       fits = graph_.And(fits, graph_.Compare(ir::Direction::kLe, start,
                                              graph_.Constant(ElementType::kU64, limit)));
       return graph_.Start(start, limit);
@@ -161,23 +139,24 @@ class Lowering {
     std::vector<NodeId> before;
     std::vector<NodeId> updates;
     for (size_t i = 0; i < count; ++i) {
-      before.push_back(
-          graph_.Load(elements_.BufferOf(op.result(i)), elements_.InMemory(op.result(i), offset)));
-      updates.push_back(elements_.At(op.operands[count + 1 + i], update));
+      for (const NodeId part : graph_.Load(elements_.BufferOf(op.result(i)), offset))
+        before.push_back(part);
+      for (const NodeId part : elements_.At(op.operands[count + 1 + i], update))
+        updates.push_back(part);
     }
-    const std::vector<NodeId> after = Combine(op, before, updates);
-    for (size_t i = 0; i < count; ++i) {
-      elements_.StoreIfResult(op.result(i), offset, graph_.Select(fits, after[i], before[i]));
+    const std::vector<NodeId> after = Combine(op.regions[0], before, updates);
+    for (size_t i = 0, next = 0; i < count; ++i) {
+      Parts stored;
+      for (; stored.size() < after.size() / count; ++next)
+        stored.push_back(graph_.Select(fits, after[next], before[next]));
+      elements_.StoreIfResult(op.result(i), offset, stored);
     }
   }
 
-  std::vector<NodeId> Combine(const Op& scatter, const std::vector<NodeId>& before,
+  std::vector<NodeId> Combine(const ir::Block& region, const std::vector<NodeId>& before,
                               const std::vector<NodeId>& updates) {
-    const ir::Block& combiner = scatter.regions[0];
-    if (!IsComplex(scatter.shape().type))
-      return nests_.Fold(&combiner, before, [&] { return updates; });
-    if (combiner.results[0] == combiner.argument(1)) return updates;
-    return {graph_.Binary(Opcode::kAdd, before[0], updates[0])};
+    if (region.results == ir::Values{region.argument(1)}) return updates;
+    return nests_.Fold(CombinerOfParts(region), before, [&] { return updates; });
   }
 
   Kernel kernel_;

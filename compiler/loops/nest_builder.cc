@@ -44,10 +44,23 @@ std::vector<NodeId> NestBuilder::Fold(const ir::Block* combiner, const std::vect
                                   .type = kernel_.nodes[inits[0]].type,
                                   .operands = {operands.begin(), operands.end()},
                                   .immediate = std::exchange(nest_, outer)});
+  return ResultsOf(fold);
+}
+
+std::vector<NodeId> NestBuilder::Scan(const ir::Block* combiner, const Parts& inits,
+                                      const Parts& elements) {
+  kernel_.nests[0].combiner = combiner;
+  Node scan = {.kind = NodeKind::kScan, .type = kernel_.nodes[inits[0]].type};
+  for (const Parts* parts : {&inits, &elements})
+    scan.operands.insert(scan.operands.end(), parts->begin(), parts->end());
+  return ResultsOf(graph_.Add(std::move(scan)));
+}
+
+std::vector<NodeId> NestBuilder::ResultsOf(NodeId fold) {
   std::vector<NodeId> results;
-  for (int i = 0; i < std::ssize(inits); ++i) {
+  for (int i = 0; i < std::ssize(kernel_.nodes[fold].operands) / 2; ++i) {
     results.push_back(graph_.Add({.kind = NodeKind::kResult,
-                                  .type = kernel_.nodes[inits[i]].type,
+                                  .type = kernel_.nodes[kernel_.nodes[fold].operands[i]].type,
                                   .operands = {fold},
                                   .immediate = i}));
   }

@@ -34,6 +34,8 @@ class NestBuilder {
   // Folds what `elements` returns, over the loops that it adds.
   std::vector<NodeId> Fold(const ir::Block* combiner, const std::vector<NodeId>& inits,
                            absl::FunctionRef<std::vector<NodeId>()> elements);
+  // The running fold of `elements` along the innermost loop of the root.
+  std::vector<NodeId> Scan(const ir::Block* combiner, const Parts& inits, const Parts& elements);
 
   // A reshape leaves divisions in indices. Splits one loop so that a division goes away, and says
   // whether it found one; the fusion must then be lowered again.
@@ -42,6 +44,8 @@ class NestBuilder {
   void KeepWhole(LoopKey key) { whole_ = key; }
 
  private:
+  std::vector<NodeId> ResultsOf(NodeId fold);
+
   Kernel& kernel_;
   GraphBuilder& graph_;
   Splits& splits_;

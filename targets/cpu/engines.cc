@@ -31,8 +31,10 @@ bool HasOneSummedType(const ir::Op& op) {
 
 bool IsLargeProduct(const ir::Op& dot) {
   const auto [batches, rows, inner, columns] = ir::SizesOf(dot);
+  const double weight = IsComplex(dot.shape().type) ? 8 : 1;
   return std::min({rows, inner, columns}) >= kLeastLibrarySide &&
-         static_cast<double>(rows * inner) * static_cast<double>(columns) >= kLeastLibraryProducts;
+         weight * static_cast<double>(rows * inner) * static_cast<double>(columns) >=
+             kLeastLibraryProducts;
 }
 
 // Whether ExpandComplex may make generated ops of it.
@@ -56,7 +58,7 @@ bool IsLibraryCall(const ir::Op& op) {
     case Opcode::kConvolution:
       return has_data && HasOneSummedType(op);
     case Opcode::kDotGeneral:
-      return has_data && HasOneSummedType(op) && (IsComplex(op.shape().type) || IsLargeProduct(op));
+      return has_data && HasOneSummedType(op) && IsLargeProduct(op);
     case Opcode::kSort:
       return has_data && op.Int(Attr::kKeyCount) > 0;
     case Opcode::kTopK:

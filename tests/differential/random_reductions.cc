@@ -147,6 +147,12 @@ Combiner AnyCombiner(Scope& s, Value* input, int64_t count) {
     return {input, number(0), UnusualRegion(type), kUnbounded};
   }
   const auto terms = static_cast<double>(std::max<int64_t>(count, 1));
+  if (IsComplex(type) && s.random.Percent(35)) {
+    // Products of 1 and i are exact at any length.
+    Value* turns = s.b.Convert(s.Like(input->shape.WithType(kPred)), RealType(type));
+    input = s.b.Binary(kComplex, s.b.Binary(kSubtract, s.b.Splat(turns->shape, 1), turns), turns);
+    return with(kMultiply, number(1), kUnbounded);
+  }
   if (IsComplex(type) || (terms <= ExactLimit(type) && s.random.Percent(65))) {
     input = s.Within(ExactLimit(type) / terms, input);
     return with(kAdd, number(0), s.Bound(input) * terms);

@@ -31,7 +31,7 @@ constexpr int kMostNodes = 1000;
 
 bool IsFold(const Op& op) {
   return (op.opcode == Opcode::kDotGeneral || op.opcode == Opcode::kReduce) &&
-         op.results.size() == 1 && loops::CanLower(op);
+         op.results.size() == 1 && loops::CanLower(op) && !IsComplex(op.shape().type);
 }
 
 // Whether the results of a fold's parts can be folded in turn, each from the init.

@@ -53,7 +53,7 @@ bool IsPointwise(const Op& op) {
   return (ir::IsElementwise(op.opcode) || op.opcode == Opcode::kBroadcastInDim ||
           op.opcode == Opcode::kReshape || op.opcode == Opcode::kTranspose ||
           (op.opcode == Opcode::kBitcastConvert && op.shape().dims == op.operand_shape(0).dims)) &&
-         loops::CanLower(op) && !loops::MustBeRoot(op) && !IsComplex(op.operand_shape(0).type);
+         loops::CanLower(op) && !IsComplex(op.shape().type) && !IsComplex(op.operand_shape(0).type);
 }
 
 std::optional<Layout> ResultLayout(const Op& op, int operand, const Layout& layout, Part& cut) {

@@ -166,15 +166,14 @@ class KernelEmitter {
   }
 
   void EmitStores(const Nest& nest) {
-    std::vector<std::pair<LaneIndex, Value*>> ready;
+    std::vector<std::pair<LaneIndex, LlvmValues>> ready;
     for (const loops::Store& store : nest.stores) {
       LaneIndex offset = IndexOf(store.offset);
-      Value* value = ValueIn(store.value, offset.layout);
+      LlvmValues parts = ValuesIn(store.parts, offset.layout);
       llvm::Type* element = MemoryType(b_, kernel_.buffers[store.buffer].type);
-      if (value->getType()->getScalarType() != element) {
-        value = b_.CreateZExt(value, value->getType()->getWithNewType(element));
-      }
-      ready.emplace_back(std::move(offset), value);
+      if (llvm::Type* type = parts[0]->getType(); type->getScalarType() != element)
+        parts[0] = b_.CreateZExt(parts[0], type->getWithNewType(element));
+      ready.emplace_back(std::move(offset), std::move(parts));
     }
     for (size_t i = 0; i < ready.size(); ++i) {
       ready[i].first.Store(b_, ready[i].second, buffers_[nest.stores[i].buffer]);
@@ -220,6 +219,8 @@ class KernelEmitter {
         emitted_[id] = EmitAtom(node, LayoutOf(id));
       } else if (node.kind == NodeKind::kReduce) {
         emitted_[id] = EmitReduce(id);
+      } else if (node.kind == NodeKind::kScan) {
+        emitted_[id] = EmitScan(node, LayoutOf(id));
       } else {
         emitted_[id] = LlvmValues{EmitValue(node, LayoutOf(id))};
       }
@@ -264,11 +265,13 @@ class KernelEmitter {
         return IndexOf(node.index).InRange(b_, node.immediate);
       case NodeKind::kResult:
         return std::get<LlvmValues>(Emit(node.operands[0]))[node.immediate];
-      case NodeKind::kScan:
-        return EmitScan(node, layout);
       case NodeKind::kLoad: {
         const LaneIndex offset = IndexOf(node.index);
-        Value* value = offset.Load(b_, MemoryType(b_, node.type), buffers_[node.immediate]);
+        llvm::Type* element = MemoryType(b_, node.type);
+        Value* buffer = buffers_[node.immediate];
+        Value* value = kernel_.part_counts[node.immediate] == 1
+                           ? offset.Load(b_, element, buffer)
+                           : offset.LoadPart(b_, element, buffer, node.index.constant % 2 != 0);
         if (node.type == ElementType::kPred) value = b_.CreateIsNotNull(value);
         return Spread(b_, value, offset.layout, layout);
       }
@@ -329,15 +332,20 @@ class KernelEmitter {
     LaneReduction reduction(b_, {nest.combiner, node.type},
                             ValuesIn(operands.first(elements.size()), outer), outer,
                             ElementLayouts(kernel_.dependencies[id], nest), steps);
-    const Node& element = kernel_.nodes[elements[0]];
-    const bool adds_products = nest.combiner == nullptr && element.kind == NodeKind::kCompute &&
-                               element.op.opcode == ir::Opcode::kMultiply &&
+    const auto is_product = [&](NodeId element) {
+      const Node& term = kernel_.nodes[element];
+      return term.kind == NodeKind::kCompute && term.op.opcode == ir::Opcode::kMultiply;
+    };
+    const bool adds_products = nest.combiner == nullptr &&
+                               std::ranges::all_of(elements, is_product) &&
                                (node.type == ElementType::kF32 || node.type == ElementType::kF64);
     const auto accumulate = [&] {
       const Layout layout = LayoutOf(inside);
       if (!adds_products) return reduction.Accumulate(ValuesIn(elements, layout), layout);
-      const LlvmValues factors = ValuesIn(element.operands, layout);
-      reduction.AddProduct(factors[0], factors[1], layout);
+      LlvmValues factors;
+      for (const NodeId element : elements)
+        factors.append(ValuesIn(kernel_.nodes[element].operands, layout));
+      reduction.AddProducts(factors, layout);
     };
     EmitLoops({nest, elements, accumulate, [&] { reduction.EndTrip(); }}, 0, {});
     return reduction.Finish();
@@ -348,13 +356,15 @@ class KernelEmitter {
     if (kernel_.root().combiner == nullptr) return;
     const NodeId id = *std::ranges::find(kernel_.live, NodeKind::kScan,
                                          [&](NodeId live) { return kernel_.nodes[live].kind; });
-    Value* init = ValueIn(kernel_.nodes[id].operands[0], LayoutOf(bound_));
+    const std::span<const NodeId> operands = kernel_.nodes[id].operands;
     running_.emplace(b_, Combiner{kernel_.root().combiner, kernel_.nodes[id].type},
-                     LlvmValues{init}, kernel_.variables[kernel_.root().variables.back()].trips());
+                     ValuesIn(operands.first(operands.size() / 2), LayoutOf(bound_)),
+                     kernel_.variables[kernel_.root().variables.back()].trips());
   }
 
-  Value* EmitScan(const Node& node, const Layout& layout) {
-    Value* elements = ValueIn(node.operands[1], layout);
+  LlvmValues EmitScan(const Node& node, const Layout& layout) {
+    const LlvmValues elements =
+        ValuesIn(std::span(node.operands).last(node.operands.size() / 2), layout);
     TILERUN_CHECK(running_.has_value());
     return ScanLanes(b_, {kernel_.root().combiner, node.type}, elements, layout,
                      kernel_.root().variables.back(), *running_);

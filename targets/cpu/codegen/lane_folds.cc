@@ -35,7 +35,7 @@ LaneReduction::LaneReduction(IRBuilderBase& b, Combiner combiner, LlvmValues ini
   // StableHLO lets an init count any number of times, but users expect once.
   const bool one_lane = element_layouts.size() == 1 && element_layouts[0] == outer_;
   if (Value* identity = one_lane && !uses_keys() ? nullptr : lane_combiner_.Identity(b)) {
-    unused_inits_ = std::exchange(inits, {Spread(b, identity, {}, outer_)});
+    unused_inits_ = std::exchange(inits, LlvmValues(inits.size(), Spread(b, identity, {}, outer_)));
   }
   for (const Layout& layout : element_layouts) {
     LlvmValues start;
@@ -75,10 +75,14 @@ void LaneReduction::Accumulate(const LlvmValues& elements, const Layout& layout)
   fold.SetRecent(lane_combiner_.Apply(b_, fold.Recent(), ToLanes(elements)));
 }
 
-void LaneReduction::AddProduct(Value* x, Value* y, const Layout& layout) {
+void LaneReduction::AddProducts(const LlvmValues& factors, const Layout& layout) {
   RunningFold& fold = FoldOf(layout);
-  fold.SetRecent(
-      {b_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {x->getType()}, {x, y, fold.Recent()[0]})});
+  LlvmValues sums = fold.Recent();
+  for (size_t i = 0; i < sums.size(); ++i) {
+    sums[i] = b_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {sums[i]->getType()},
+                                 {factors[2 * i], factors[2 * i + 1], sums[i]});
+  }
+  fold.SetRecent(sums);
 }
 
 void LaneReduction::EndTrip() {
@@ -120,8 +124,8 @@ LlvmValues LaneReduction::Finish() {
   return unused_inits_.empty() ? total : combiner_.Apply(b_, unused_inits_, total);
 }
 
-Value* ScanLanes(IRBuilderBase& b, Combiner combiner, Value* elements, const Layout& layout,
-                 loops::VariableId variable, RunningFold& running) {
+LlvmValues ScanLanes(IRBuilderBase& b, Combiner combiner, LlvmValues elements, const Layout& layout,
+                     loops::VariableId variable, RunningFold& running) {
   const std::vector<int> positions = Positions(layout, variable);
   const int lanes = LaneCount(layout);
   const int size = std::ranges::max(positions) + 1;
@@ -136,19 +140,25 @@ Value* ScanLanes(IRBuilderBase& b, Combiner combiner, Value* elements, const Lay
       sources[lane] = upper ? lane - (positions[lane] % half + 1) * stride : lane;
       merged[lane] = upper ? lanes + lane : lane;
     }
-    Value* combined = combiner.Apply(b, {Shuffle(b, elements, sources)}, {elements})[0];
-    elements = b.CreateShuffleVector(elements, combined, merged);
+    LlvmValues lower;
+    for (Value* value : elements) lower.push_back(Shuffle(b, value, sources));
+    const LlvmValues combined = combiner.Apply(b, lower, elements);
+    for (size_t i = 0; i < elements.size(); ++i)
+      elements[i] = b.CreateShuffleVector(elements[i], combined[i], merged);
   }
 
   Layout others = layout;
   others.erase(std::ranges::remove(others, variable, &LaneAxis::variable).begin(), others.end());
-  const auto after = [&](Value* before, Value* rest) {
-    return combiner.Apply(b, {Spread(b, before, others, layout)}, {rest})[0];
+  const auto after = [&](LlvmValues before, const LlvmValues& rest) {
+    for (Value*& value : before) value = Spread(b, value, others, layout);
+    return combiner.Apply(b, before, rest);
   };
-  Value* result = after(running.Recent()[0], elements);
-  running.SetRecent({TakeLanes(b, result, layout, variable, size - 1, 1)});
+  const LlvmValues results = after(running.Recent(), elements);
+  LlvmValues last;
+  for (Value* value : results) last.push_back(TakeLanes(b, value, layout, variable, size - 1, 1));
+  running.SetRecent(last);
   const LlvmValues earlier = running.Earlier();
-  return earlier.empty() ? result : after(earlier[0], result);
+  return earlier.empty() ? results : after(earlier, results);
 }
 
 }  // namespace tilerun::codegen

@@ -21,8 +21,8 @@ class LaneReduction {
                 const std::vector<Layout>& element_layouts, int64_t steps);
 
   void Accumulate(const LlvmValues& elements, const Layout& layout);
-  // For a sum of f32 or f64. The product need not round.
-  void AddProduct(llvm::Value* x, llvm::Value* y, const Layout& layout);
+  // For sums of f32 or f64, with two factors for each. The products need not round.
+  void AddProducts(const LlvmValues& factors, const Layout& layout);
   // As RunningFold's.
   void EndTrip();
   LlvmValues Finish();
@@ -51,7 +51,7 @@ class LaneReduction {
 
 // Returns the running fold of `elements` along one variable's lanes, if it has any. It goes on from
 // `running`, and makes one step of that.
-llvm::Value* ScanLanes(llvm::IRBuilderBase& b, Combiner combiner, llvm::Value* elements,
-                       const Layout& layout, loops::VariableId variable, RunningFold& running);
+LlvmValues ScanLanes(llvm::IRBuilderBase& b, Combiner combiner, LlvmValues elements,
+                     const Layout& layout, loops::VariableId variable, RunningFold& running);
 
 }  // namespace tilerun::codegen

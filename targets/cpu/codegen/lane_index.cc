@@ -128,14 +128,36 @@ Value* LaneIndex::Load(IRBuilderBase& b, llvm::Type* element, Value* buffer) con
   return LoadLanes(b, element, base ? b.CreateGEP(element, buffer, base) : buffer, offsets);
 }
 
-void LaneIndex::Store(IRBuilderBase& b, Value* value, Value* buffer) const {
-  llvm::Type* element = value->getType()->getScalarType();
-  if (varying != nullptr) {
-    b.CreateMaskedScatter(value, b.CreateGEP(element, buffer, ToValue(b, 64)),
-                          AlignmentOf(element));
-  } else {
-    StoreLanes(b, value, base ? b.CreateGEP(element, buffer, base) : buffer, offsets);
+// Loading the other part too makes whole vectors, which the two parts then share.
+Value* LaneIndex::LoadPart(IRBuilderBase& b, llvm::Type* element, Value* buffer,
+                           bool is_second) const {
+  if (varying != nullptr || offsets.size() == 1) return Load(b, element, buffer);
+  std::vector<int64_t> both;
+  std::vector<int> lanes;
+  for (const int64_t offset : offsets) {
+    lanes.push_back(static_cast<int>(both.size()) + (is_second ? 1 : 0));
+    both.push_back(is_second ? offset - 1 : offset);
+    both.push_back(both.back() + 1);
   }
+  return Shuffle(b, LoadLanes(b, element, base ? b.CreateGEP(element, buffer, base) : buffer, both),
+                 lanes);
+}
+
+void LaneIndex::Store(IRBuilderBase& b, std::span<Value* const> parts, Value* buffer) const {
+  llvm::Type* element = parts[0]->getType()->getScalarType();
+  if (varying != nullptr) {
+    for (size_t i = 0; i < parts.size(); ++i) {
+      Value* first = i == 0 ? buffer : b.CreateConstGEP1_64(element, buffer, i);
+      b.CreateMaskedScatter(parts[i], b.CreateGEP(element, first, ToValue(b, 64)),
+                            AlignmentOf(element));
+    }
+    return;
+  }
+  std::vector<int64_t> all;
+  for (int64_t i = 0; i < std::ssize(parts); ++i) {
+    for (const int64_t offset : offsets) all.push_back(offset + i);
+  }
+  StoreLanes(b, Concatenate(b, parts), base ? b.CreateGEP(element, buffer, base) : buffer, all);
 }
 
 }  // namespace tilerun::codegen

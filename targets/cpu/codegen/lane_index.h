@@ -36,7 +36,12 @@ struct LaneIndex {
   llvm::Value* InRange(llvm::IRBuilderBase& b, int64_t limit) const;
 
   llvm::Value* Load(llvm::IRBuilderBase& b, llvm::Type* element, llvm::Value* buffer) const;
-  void Store(llvm::IRBuilderBase& b, llvm::Value* value, llvm::Value* buffer) const;
+  // The index is that of one part of each pair.
+  llvm::Value* LoadPart(llvm::IRBuilderBase& b, llvm::Type* element, llvm::Value* buffer,
+                        bool is_second) const;
+  // Each part goes just after the one before.
+  void Store(llvm::IRBuilderBase& b, std::span<llvm::Value* const> parts,
+             llvm::Value* buffer) const;
 };
 
 }  // namespace tilerun::codegen

@@ -44,6 +44,10 @@ std::optional<ir::Opcode> Combiner::SoleOpcode() const {
 }
 
 LlvmValues Combiner::Apply(IRBuilderBase& b, LlvmValues first, const LlvmValues& second) const {
+  if (first.size() > 1 && (region == nullptr || region->arguments.size() == 2)) {
+    for (size_t i = 0; i < first.size(); ++i) first[i] = Apply(b, {first[i]}, {second[i]})[0];
+    return first;
+  }
   first.append(second);
   if (region == nullptr) return {EmitScalarOp(b, {opcode, type, type}, first)};
   const int lanes = LaneCount(first[0]);
@@ -80,7 +84,8 @@ RunningFold::RunningFold(IRBuilderBase& b, Combiner combiner, const LlvmValues& 
   if (block_steps_ > 0) {
     earlier_ = NewSlots(start);
     steps_in_block_ = NewSlots({b.getInt64(0)})[0];
-    if (IsSum(combiner)) empty_ = {llvm::ConstantFP::getNegativeZero(start[0]->getType())};
+    if (IsSum(combiner))
+      empty_.assign(start.size(), llvm::ConstantFP::getNegativeZero(start[0]->getType()));
   }
   recent_ = NewSlots(empty_);
 }
@@ -112,9 +117,13 @@ void RunningFold::EndBlock() {
   const LlvmValues total = combiner_.Apply(b_, earlier, recent);
   Store(total, earlier_);
   if (!compensates_) return Store(empty_, recent_);
-  Value* lost = LostInSum(b_, earlier[0], recent[0], total[0]);
-  // It is NaN beside an infinity, and a plain zero would take the sign from a total of -0.
-  Store({b_.CreateSelect(b_.CreateFCmpONE(lost, empty_[0]), lost, empty_[0])}, recent_);
+  LlvmValues next;
+  for (size_t i = 0; i < total.size(); ++i) {
+    Value* lost = LostInSum(b_, earlier[i], recent[i], total[i]);
+    // It is NaN beside an infinity, and a plain zero would take the sign from a total of -0.
+    next.push_back(b_.CreateSelect(b_.CreateFCmpONE(lost, empty_[i]), lost, empty_[i]));
+  }
+  Store(next, recent_);
 }
 
 LlvmValues RunningFold::Total() const {

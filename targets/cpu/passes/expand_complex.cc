@@ -1,12 +1,13 @@
 #include <optional>
 
+#include "absl/container/flat_hash_set.h"
 #include "compiler/formulas/complex.h"
+#include "compiler/ir/constants.h"
 #include "compiler/ir/control_flow.h"
-#include "compiler/ir/dot.h"
 #include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/ir/threshold.h"
-#include "targets/cpu/engines.h"
+#include "compiler/ir/uses.h"
+#include "compiler/loops/lower.h"
 #include "targets/cpu/passes/passes.h"
 
 namespace tilerun::cpu {
@@ -19,96 +20,21 @@ using ir::Op;
 using ir::Opcode;
 using ir::Value;
 
-// Four real products read their operands twice, which costs more than it saves on longer sums.
-constexpr ir::Threshold<int64_t> kLongestExpandedSum(16, /*least=*/4);
+using OperandParts = absl::FunctionRef<Complex(size_t)>;
 
-struct Parts {
-  Value* re;
-  Value* im;
-};
-
-Parts PartsOf(Builder& b, Value* z) {
-  if (const Op* pair = ir::ProducerIf(z, Opcode::kComplex))
-    return {pair->operands[0], pair->operands[1]};
-  const Op* constant = ir::ProducerIf(z, Opcode::kConstant);
-  if (constant == nullptr || !z->shape.dims.empty()) {
-    Value* re = b.Unary(Opcode::kReal, z);
-    return {re, b.Unary(Opcode::kImag, z)};
-  }
-  const Shape part = z->shape.WithType(RealType(z->shape.type));
-  const std::span<const std::byte> bytes = constant->literal().bytes();
-  Value* re = b.Constant(Literal::FromBytes(part, bytes.first(bytes.size() / 2)));
-  return {re, b.Constant(Literal::FromBytes(part, bytes.last(bytes.size() / 2)))};
-}
-
-// For an op that is linear in its complex operands: applies it to each part.
-Parts OnEachPart(const Op& op, Builder& b) {
-  ir::Values reals = op.operands;
-  ir::Values imaginaries = op.operands;
-  for (size_t i = 0; i < op.operands.size(); ++i) {
-    if (!IsComplex(op.operand_shape(i).type)) continue;
-    const Parts parts = PartsOf(b, op.operands[i]);
-    reals[i] = parts.re;
-    imaginaries[i] = parts.im;
-  }
-  const Shape shape = op.shape().WithType(RealType(op.shape().type));
-  const auto apply = [&](const ir::Values& operands) {
-    Value* part = b.CreateOne(op.opcode, operands, shape, op.attributes);
-    if (!op.regions.empty())
-      part->producer->regions.push_back(ir::BinaryRegion(Opcode::kAdd, shape.type));
-    return part;
-  };
-  Value* re = apply(reals);
-  return {re, apply(imaginaries)};
-}
-
-Parts Product(Builder& b, Parts x, Parts y, absl::FunctionRef<Value*(Value*, Value*)> times) {
-  const auto sum_of_products = [&](Opcode opcode, Value* p, Value* q, Value* r, Value* s) {
-    Value* first = times(p, q);
-    return b.Binary(opcode, first, times(r, s));
-  };
-  Value* re = sum_of_products(Opcode::kSubtract, x.re, y.re, x.im, y.im);
-  return {re, sum_of_products(Opcode::kAdd, x.re, y.im, x.im, y.re)};
-}
-
-Parts Multiply(Builder& b, Parts x, Parts y) {
-  return Product(b, x, y, [&](Value* p, Value* q) { return b.Binary(Opcode::kMultiply, p, q); });
-}
-
-std::optional<Parts> Dot(const Op& op, Builder& b, Parts x, Parts y) {
-  const auto real_dot = [&](Value* p, Value* q) {
-    return b.CreateOne(op.opcode, {p, q}, op.shape().WithType(p->shape.type), op.attributes);
-  };
-  if (ir::SizesOf(op).inner > kLongestExpandedSum ||
-      !IsGenerated(*real_dot(x.re, y.re)->producer)) {
-    return std::nullopt;
-  }
-  return Product(b, x, y, real_dot);
-}
-
-// For kEq and kNe.
-Value* Compare(Builder& b, Direction direction, Parts x, Parts y) {
-  Value* re = b.Compare(direction, x.re, y.re);
-  return b.Binary(direction == Direction::kEq ? Opcode::kAnd : Opcode::kOr, re,
-                  b.Compare(direction, x.im, y.im));
-}
-
-Complex OperandOf(const Op& op, size_t operand, Builder& b) {
-  const Parts parts = PartsOf(b, op.operands[operand]);
-  return {{&b, parts.re}, {&b, parts.im}};
-}
-
-std::optional<Complex> ApplyFormula(const Op& op, Builder& b) {
-  const auto unary = [&](Complex (*formula)(Complex)) { return formula(OperandOf(op, 0, b)); };
+std::optional<Complex> ApplyFormula(const Op& op, OperandParts operand) {
+  const auto unary = [&](Complex (*formula)(Complex)) { return formula(operand(0)); };
   const auto binary = [&](Complex (*formula)(Complex, Complex)) {
-    const Complex first = OperandOf(op, 0, b);
-    return formula(first, OperandOf(op, 1, b));
+    const Complex first = operand(0);
+    return formula(first, operand(1));
   };
   switch (op.opcode) {
     case Opcode::kAcos:
       return unary(formulas::Acos);
     case Opcode::kAcosh:
       return unary(formulas::Acosh);
+    case Opcode::kAdd:
+      return binary([](Complex z, Complex w) { return Complex{z.re + w.re, z.im + w.im}; });
     case Opcode::kAsin:
       return unary(formulas::Asin);
     case Opcode::kAsinh:
@@ -139,6 +65,10 @@ std::optional<Complex> ApplyFormula(const Op& op, Builder& b) {
       return unary(formulas::Logistic);
     case Opcode::kLogPlusOne:
       return unary(formulas::Log1p);
+    case Opcode::kMultiply:
+      return binary([](Complex z, Complex w) { return z * w; });
+    case Opcode::kNegate:
+      return unary([](Complex z) { return Complex{-z.re, -z.im}; });
     case Opcode::kPower:
       return binary(formulas::Power);
     case Opcode::kRsqrt:
@@ -151,6 +81,8 @@ std::optional<Complex> ApplyFormula(const Op& op, Builder& b) {
       return unary(formulas::Sinh);
     case Opcode::kSqrt:
       return unary(formulas::Sqrt);
+    case Opcode::kSubtract:
+      return binary([](Complex z, Complex w) { return Complex{z.re - w.re, z.im - w.im}; });
     case Opcode::kTan:
       return unary(formulas::Tan);
     case Opcode::kTanh:
@@ -160,65 +92,154 @@ std::optional<Complex> ApplyFormula(const Op& op, Builder& b) {
   }
 }
 
-std::optional<Parts> ExpandResult(const Op& op, Builder& b) {
-  if (const std::optional<Complex> z = ApplyFormula(op, b)) return Parts{z->re.value, z->im.value};
-  Value* x = op.operands[0];
-  const ElementType part_type = RealType(op.shape().type);
-  switch (op.opcode) {
-    case Opcode::kConvert:
-      if (IsComplex(x->shape.type)) return OnEachPart(op, b);
-      x = b.Convert(x, part_type);
-      return Parts{x, b.Splat(x->shape, 0)};
-    case Opcode::kDotGeneral:
-    case Opcode::kMultiply: {
-      const Parts first = PartsOf(b, x);
-      const Parts second = PartsOf(b, op.operands[1]);
-      if (op.opcode == Opcode::kDotGeneral) return Dot(op, b, first, second);
-      return Multiply(b, first, second);
-    }
-    case Opcode::kReduce:
-    case Opcode::kScan:
-      if (ir::SoleBinaryOp(op.regions[0]) != Opcode::kAdd) return std::nullopt;
-      return OnEachPart(op, b);
-    case Opcode::kReshape:  // Of an array in memory, this one is free as it is.
-      if (ir::ProducerIf(x, Opcode::kComplex) == nullptr) return std::nullopt;
-      return OnEachPart(op, b);
-    case Opcode::kAdd:
-    case Opcode::kBroadcastInDim:
-    case Opcode::kConcatenate:
-    case Opcode::kNegate:
-    case Opcode::kPad:
-    case Opcode::kReverse:
-    case Opcode::kSelect:
-    case Opcode::kSlice:
-    case Opcode::kSubtract:
-    case Opcode::kTranspose:
-      return OnEachPart(op, b);
-    default:
-      return std::nullopt;
-  }
+// Whether the value is a real array made complex, or a view of one.
+bool IsReal(const Value* z) {
+  const Op* op = z->producer;
+  if (op == nullptr) return false;
+  if (op->opcode == Opcode::kComplex) return ir::SplatNumber(op->operands[1]) == 0;
+  return ir::KindOf(op->opcode) == ir::OpKind::kView && op->opcode != Opcode::kBitcastConvert &&
+         IsReal(op->operands[0]);
 }
 
-ir::Replacement Expand(Op& op, Builder& b) {
-  if (op.results.size() != 1 || op.operands.empty()) return {};
-  if (IsComplex(op.shape().type)) {
-    const std::optional<Parts> parts = ExpandResult(op, b);
-    if (!parts) return {};
-    return ir::ReplaceWith(b.Binary(Opcode::kComplex, parts->re, parts->im));
+Value* Pair(Complex z) { return z.re.builder->Binary(Opcode::kComplex, z.re.value, z.im.value); }
+
+class ComplexExpander {
+ public:
+  explicit ComplexExpander(ir::Block& block) : block_(block), uses_(block) {}
+
+  void Run() {
+    ir::RewriteBlock(block_, [&](Op& op, Builder& b) -> ir::Replacement {
+      if (op.results.size() != 1) return {};
+      if (op.opcode == Opcode::kSelect && IsComplex(op.shape().type) && op.shape().dims.empty())
+        return ir::ReplaceWith(Pair(SelectParts(op, b)));
+      if (!IsComplex(op.shape().type)) {
+        Value* real = RealResult(op, b);
+        return real == nullptr ? ir::Replacement() : ir::ReplaceWith(real);
+      }
+      const std::optional<Complex> parts = ComplexResult(op, b);
+      if (!parts) return {};
+      Value* z = Pair(*parts);
+      if (uses_.Count(op.result()) > 1 && z->shape.element_count() > 1 && !IsReal(z))
+        shared_.insert(z);
+      return ir::ReplaceWith(z);
+    });
   }
-  if (!IsComplex(op.operand_shape(0).type)) return {};
-  if (op.opcode == Opcode::kReal) return ir::ReplaceWith(PartsOf(b, op.operands[0]).re);
-  if (op.opcode == Opcode::kImag) return ir::ReplaceWith(PartsOf(b, op.operands[0]).im);
-  if (op.opcode == Opcode::kAbs) return ir::ReplaceWith(formulas::Abs(OperandOf(op, 0, b)).value);
-  if (op.opcode != Opcode::kCompare) return {};
-  const auto direction = static_cast<Direction>(op.Int(ir::Attr::kComparisonDirection));
-  if (direction != Direction::kEq && direction != Direction::kNe) return {};
-  const Parts first = PartsOf(b, op.operands[0]);
-  return ir::ReplaceWith(Compare(b, direction, first, PartsOf(b, op.operands[1])));
-}
+
+ private:
+  Complex PartsOf(Builder& b, Value* z) {
+    const Op* op = z->producer;
+    const Shape part = z->shape.WithType(RealType(z->shape.type));
+    if (ir::ProducerIf(z, Opcode::kComplex) != nullptr && !shared_.contains(z))
+      return {{&b, op->operands[0]}, {&b, op->operands[1]}};
+    if (ir::ProducerIf(z, Opcode::kConstant) != nullptr && part.dims.empty()) {
+      const std::span<const std::byte> bytes = op->literal().bytes();
+      return {{&b, b.Constant(Literal::FromBytes(part, bytes.first(bytes.size() / 2)))},
+              {&b, b.Constant(Literal::FromBytes(part, bytes.last(bytes.size() / 2)))}};
+    }
+    if (ir::ProducerIf(z, Opcode::kBroadcastInDim) == nullptr && !IsReal(z))
+      return {{&b, b.Unary(Opcode::kReal, z)}, {&b, b.Unary(Opcode::kImag, z)}};
+    const auto view = [&](formulas::Real x) -> formulas::Real {
+      const Literal* splat = ir::SplatOf(x.value);
+      return {&b, splat != nullptr ? b.Broadcast(b.Constant(*splat), part.dims)
+                                   : b.CreateOne(op->opcode, {x.value}, part, op->attributes)};
+    };
+    const Complex viewed = PartsOf(b, op->operands[0]);
+    return {view(viewed.re), view(viewed.im)};
+  }
+
+  Value* RealResult(const Op& op, Builder& b) {
+    if (!ir::IsElementwise(op.opcode) || !IsComplex(op.operand_shape(0).type)) return nullptr;
+    const Complex z = PartsOf(b, op.operands[0]);
+    if (op.opcode == Opcode::kReal) return z.re.value;
+    if (op.opcode == Opcode::kImag) return z.im.value;
+    if (op.opcode == Opcode::kAbs) return formulas::Abs(z).value;
+    if (op.opcode == Opcode::kConvert && op.shape().type != ElementType::kPred)
+      return z.re.As(op.shape().type).value;
+    if (op.opcode != Opcode::kCompare) return nullptr;
+    const auto direction = static_cast<Direction>(op.Int(ir::Attr::kComparisonDirection));
+    if (direction != Direction::kEq && direction != Direction::kNe) return nullptr;
+    const Complex w = PartsOf(b, op.operands[1]);
+    const formulas::Mask re = Compare(direction, z.re, w.re);
+    const formulas::Mask im = Compare(direction, z.im, w.im);
+    return (direction == Direction::kEq ? re & im : re | im).value;
+  }
+
+  std::optional<Complex> ComplexResult(const Op& op, Builder& b) {
+    const Shape part = op.shape().WithType(RealType(op.shape().type));
+    const auto real = [&](Value* x) { return Complex{{&b, x}, {&b, b.Splat(part, 0)}}; };
+    switch (op.opcode) {
+      case Opcode::kIota:
+        return real(b.CreateOne(op.opcode, {}, part, op.attributes));
+      case Opcode::kConvert:
+        if (IsComplex(op.operand_shape(0).type)) return PartsOf(b, op.operands[0]).As(part.type);
+        return real(b.Convert(op.operands[0], part.type));
+      case Opcode::kDotGeneral:
+        return DotWithReal(op, b, part);
+      case Opcode::kReduce:
+        return ReduceParts(op, b);
+      default:
+        return ApplyFormula(op, [&](size_t i) { return PartsOf(b, op.operands[i]); });
+    }
+  }
+
+  // A kernel selects whole complex numbers, but a combiner cannot.
+  Complex SelectParts(const Op& op, Builder& b) {
+    const Complex on_true = PartsOf(b, op.operands[1]);
+    return Select(formulas::Mask{&b, op.operands[0]}, on_true, PartsOf(b, op.operands[2]));
+  }
+
+  // Two real products in place of four.
+  std::optional<Complex> DotWithReal(const Op& op, Builder& b, const Shape& part) {
+    const size_t side = IsReal(op.operands[0]) ? 0 : 1;
+    if (!IsReal(op.operands[side]) || !loops::CanLower(op)) return std::nullopt;
+    ir::Values operands(2, PartsOf(b, op.operands[side]).re.value);
+    const auto dot = [&](formulas::Real x) -> formulas::Real {
+      operands[1 - side] = x.value;
+      return {&b, b.CreateOne(op.opcode, operands, part, op.attributes)};
+    };
+    const Complex z = PartsOf(b, op.operands[1 - side]);
+    return Complex{dot(z.re), dot(z.im)};
+  }
+
+  // A reduction that is no sum becomes one of two real arrays.
+  std::optional<Complex> ReduceParts(const Op& op, Builder& b) {
+    if (loops::CanLower(op)) return std::nullopt;
+    const Shape scalar = {RealType(op.shape().type), {}};
+    ir::Block region;
+    Builder inner(region, op.location);
+    ir::Values pairs;
+    for (int i = 0; i < 2; ++i)
+      pairs.push_back(
+          Pair({{&inner, region.AddArgument(scalar)}, {&inner, region.AddArgument(scalar)}}));
+    Value* combined = inner.Inline(op.regions[0], pairs)[0];
+    region.results = {inner.Unary(Opcode::kReal, combined), inner.Unary(Opcode::kImag, combined)};
+    ComplexExpander(region).Run();
+
+    // Each lane starts from the init, and users expect a product to count it once.
+    const Complex init = PartsOf(b, op.operands[1]);
+    const bool sets_init_aside =
+        ir::SoleBinaryOp(op.regions[0]) == Opcode::kMultiply &&
+        (ir::SplatNumber(init.re.value) != 1 || ir::SplatNumber(init.im.value) != 0);
+    const Complex start = sets_init_aside ? Complex{init.re.Like(1), init.re.Like(0)} : init;
+    const Complex z = PartsOf(b, op.operands[0]);
+    const Op* fold = b.Reduce({z.re.value, z.im.value}, {start.re.value, start.im.value},
+                              op.Ints(ir::Attr::kDimensions), std::move(region));
+    const Complex result = {{&b, fold->result(0)}, {&b, fold->result(1)}};
+    if (!sets_init_aside) return result;
+    return PartsOf(b, b.Broadcast(op.operands[1], op.shape().dims)) * result;
+  }
+
+  ir::Block& block_;
+  const ir::Uses uses_;
+  // These have several users. They stay whole, so that one kernel computes both parts, and stores
+  // them once.
+  absl::flat_hash_set<const Value*> shared_;
+};
 
 }  // namespace
 
-void ExpandComplex(ir::Block& main) { ir::RewriteArrayOps(main, Expand); }
+void ExpandComplex(ir::Block& main) {
+  ir::ForEachArrayBlock(main, [](ir::Block& block) { ComplexExpander(block).Run(); });
+}
 
 }  // namespace tilerun::cpu

@@ -1,3 +1,7 @@
+#include <cstddef>
+#include <vector>
+
+#include "compiler/formulas/complex.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
 #include "compiler/ir/rewrite.h"
@@ -14,6 +18,16 @@ using ir::Value;
 
 constexpr ir::Threshold<int64_t> kLeastLength(256, /*least=*/4);
 constexpr ir::Threshold<int64_t> kLeastElements(32 << 10);
+
+Value* Terms(ir::Builder& b, Value* x, Value* y) {
+  if (!IsComplex(x->shape.type)) return b.Binary(Opcode::kMultiply, x, y);
+  const auto parts = [&](Value* z) {
+    return formulas::Complex{{&b, b.Unary(Opcode::kReal, z)}, {&b, b.Unary(Opcode::kImag, z)}};
+  };
+  const formulas::Complex first = parts(x);
+  const formulas::Complex product = first * parts(y);
+  return b.Binary(Opcode::kComplex, product.re.value, product.im.value);
+}
 
 ir::Replacement Expand(Op& op, ir::Builder& b) {
   if (op.opcode != Opcode::kDotGeneral || !IsGenerated(op)) return {};
@@ -58,8 +72,9 @@ ir::Replacement Expand(Op& op, ir::Builder& b) {
     }
     factors.push_back(b.Broadcast(x, products.dims, mapping));
   }
-  Value* zero = b.Splat({products.type, {}}, 0);
-  Op* sum = b.Reduce({b.Binary(Opcode::kMultiply, factors[0], factors[1])}, {zero}, reduced,
+  Value* zero = b.Constant(
+      Literal::FromBytes({products.type, {}}, std::vector<std::byte>(ByteWidth(products.type))));
+  Op* sum = b.Reduce({Terms(b, factors[0], factors[1])}, {zero}, reduced,
                      ir::BinaryRegion(Opcode::kAdd, products.type));
   sum->attributes.Set(ir::Attr::kFusesProducts, int64_t{1});
   return ir::ReplaceWith(b.Transpose(sum->result(), ir::InversePermutation(order)));

@@ -18,7 +18,8 @@ using ir::Value;
 
 ir::Replacement Expand(Op& op, ir::Builder& b) {
   if (op.opcode != Opcode::kScatter || op.results.size() != 1 || !loops::CanLower(op) ||
-      ir::SplatOf(op.operands[0]) == nullptr || ir::SoleBinaryOp(op.regions[0]) != Opcode::kAdd) {
+      IsComplex(op.shape().type) || ir::SplatOf(op.operands[0]) == nullptr ||
+      ir::SoleBinaryOp(op.regions[0]) != Opcode::kAdd) {
     return {};
   }
   const loops::WindowMap map = loops::WindowMap::OfScatter(op);

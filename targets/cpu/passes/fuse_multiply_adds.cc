@@ -2,6 +2,7 @@
 #include <cstdint>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/ir/constants.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
@@ -22,6 +23,12 @@ bool MayFuseTerms(const Op& reduce, const Op& product) {
   return ir::SoleBinaryOp(reduce.regions[0]) == Opcode::kAdd &&
          (product.operands[0] == product.operands[1] ||
           product.shape().element_count() >= kManyTerms * reduce.shape().element_count());
+}
+
+// Such as the terms that a real factor has in a product of complex numbers.
+bool IsExact(const Op& product) {
+  return std::ranges::any_of(product.operands,
+                             [](const Value* x) { return ir::SplatNumber(x) == 0; });
 }
 
 // Whether a value may hold rounded products, against which another product could cancel.
@@ -72,7 +79,7 @@ void FuseIn(ir::Block& block) {
     for (const int side : {0, 1}) {
       const Op* product = lone_product(op.operands[side]);
       Value* other = op.operands[1 - side];
-      if (product == nullptr || origins[other] >= cancels) continue;
+      if (product == nullptr || (origins[other] >= cancels && !IsExact(*product))) continue;
       ir::Values operands = {product->operands[0], product->operands[1], other};
       if (op.opcode == Opcode::kSubtract) {
         Value*& subtracted = side == 0 ? operands[2] : operands[0];

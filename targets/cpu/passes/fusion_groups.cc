@@ -50,8 +50,9 @@ struct Use {
   double reads = 0;        // Elements read in one run of the kernel.
   bool one_to_one = true;  // Each element once, in order.
   bool in_reduction = false;
-  int copied_ops = 0;  // Between the root and the value.
-  int free_ops = 0;    // Likewise, but only those since the last op that is not free.
+  bool for_one_part = false;  // What makes the other part of a complex number may never run.
+  int copied_ops = 0;         // Between the root and the value.
+  int free_ops = 0;           // Likewise, but only those since the last op that is not free.
 };
 
 struct Demand {
@@ -80,10 +81,10 @@ double ReductionLength(const Op& op) {
   return static_cast<double>(Product(lengths));
 }
 
+bool TakesAPart(const Op& op) { return op.opcode == Opcode::kReal || op.opcode == Opcode::kImag; }
+
 // A part of a complex array is read as a strided slice is.
-bool IsFree(const Op& op) {
-  return passes::IsFreeWhenFused(op) || op.opcode == Opcode::kReal || op.opcode == Opcode::kImag;
-}
+bool IsFree(const Op& op) { return passes::IsFreeWhenFused(op) || TakesAPart(op); }
 
 // These add index arithmetic, or make the reading less orderly.
 bool OnlyMovesData(const Op& op) {
@@ -95,7 +96,8 @@ bool OnlyMovesData(const Op& op) {
 // How a group that uses `op` thereby uses one of its operands.
 Use Through(const Op& op, size_t operand, Use use) {
   use.free_ops = IsFree(op) ? use.free_ops + 1 : 0;
-  if (loops::ScalarOp::From(op) || op.opcode == Opcode::kReshape || op.opcode == Opcode::kComplex) {
+  use.for_one_part = use.for_one_part || TakesAPart(op);
+  if (ir::IsElementwise(op.opcode) || loops::ScalarOp::From(op) || op.opcode == Opcode::kReshape) {
     return use;
   }
   use.path = absl::HashOf(use.path, &op,
@@ -112,7 +114,8 @@ Use Through(const Op& op, size_t operand, Use use) {
   } else if (op.opcode == Opcode::kScatter && operand == op.results.size()) {
     use.reads = Elements(value);
   }
-  const bool in_order = op.opcode == Opcode::kReduce || loops::MustBeRoot(op);
+  const bool in_order =
+      (op.opcode == Opcode::kReduce && !use.for_one_part) || loops::MustBeRoot(op);
   use.one_to_one = use.one_to_one && in_order && use.reads == Elements(value) && use.reads > 1 &&
                    op.opcode != Opcode::kScatter && op.opcode != Opcode::kGather;
   return use;
@@ -227,7 +230,10 @@ class Grouper {
   bool DelaysAnUpdate(const Op& op, int position) const {
     if (op.opcode == Opcode::kReshape) return false;
     return std::ranges::any_of(op.operands, [&](const Value* operand) {
-      const auto found = overwritten_at_.find(ir::BaseOf(operand));
+      const Value* array = ir::BaseOf(operand);
+      if (array->producer != nullptr && TakesAPart(*array->producer))
+        array = ir::BaseOf(array->producer->operands[0]);
+      const auto found = overwritten_at_.find(array);
       return found != overwritten_at_.end() && found->second <= position &&
              Elements(operand) >= Elements(op.result()) && Elements(operand) > 1;
     });

@@ -16,8 +16,8 @@ void UnifyContractionTypes(ir::Block& main);
 // JAX's own combiner is slower, and finds the first NaN only if elements are combined in order.
 void ExpandArgExtrema(ir::Block& main);
 
-// Rewrites arithmetic and functions on complex numbers as arithmetic on their parts, which can be
-// fused.
+// Rewrites arithmetic and functions on complex numbers as arithmetic on their parts. Kernels
+// themselves move complex numbers, and sum them and their products.
 void ExpandComplex(ir::Block& main);
 
 // Turns a scatter that adds one value to each row of a constant, as the gradient of picking labels
@@ -29,8 +29,9 @@ void ExpandRowScatters(ir::Block& main);
 void PackLoopWeights(ir::Block& main, const CpuMachine& machine);
 
 // Makes an fma of a sum and a product that nothing else uses, unless the other term may be a
-// product too: equal products must cancel. This alone decides what is fused, so later passes may
-// copy an op without changing its value. Run MergeDuplicates and HoistInvariants first.
+// product too: equal products must cancel. A product with zero is exact, and always fused. This
+// alone decides what is fused, so later passes may copy an op without changing its value. Run
+// MergeDuplicates and HoistInvariants first.
 void FuseMultiplyAdds(ir::Block& main);
 
 // Leaves a barrier, of its own, only to each value that Fuse could otherwise compute in its users.

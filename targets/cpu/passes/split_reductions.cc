@@ -30,6 +30,9 @@ constexpr ir::Threshold<int64_t> kMostRowsPerPart(1024, /*least=*/4);
 bool MayRepeatInit(const Op& op) {
   const std::optional<Opcode> combine = ir::SoleBinaryOp(op.regions[0]);
   const std::optional<double> init = ir::SplatNumber(op.operands.back());
+  if (const Literal* pair = ir::SplatOf(op.operands.back()); IsComplex(op.shape().type))
+    return pair != nullptr &&
+           std::ranges::all_of(pair->bytes(), [](std::byte x) { return x == std::byte{0}; });
   if (combine == Opcode::kAdd || combine == Opcode::kXor) return init == 0;
   return combine == Opcode::kMultiply ? init == 1 : combine || op.results.size() > 1;
 }

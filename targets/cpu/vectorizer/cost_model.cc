@@ -37,7 +37,8 @@ CostModel::CostModel(const Kernel& kernel, const CpuMachine& machine)
                         .loop = outer,
                         .element_bytes = ByteWidth(shape.type),
                         .offset = &store.offset,
-                        .buffer_bytes = shape.byte_size()});
+                        .buffer_bytes = shape.byte_size(),
+                        .part_count = kernel.part_counts[store.buffer]});
     }
   };
   add_loops(kernel.root(), -1);
@@ -57,6 +58,7 @@ CostModel::CostModel(const Kernel& kernel, const CpuMachine& machine)
     if (node.kind == NodeKind::kLoad) {
       item.offset = &node.index;
       item.buffer_bytes = kernel.buffers[node.immediate].byte_size();
+      item.part_count = kernel.part_counts[node.immediate];
     }
     items_.push_back(item);
     if (node.kind == NodeKind::kReduce) add_loops(kernel.nests[node.immediate], item.loop);
@@ -123,13 +125,16 @@ double CostModel::AccessCost(const Item& item) const {
     int64_t size;
   };
   const double lanes = Lanes(item.dependencies);
-  absl::InlinedVector<Axis, 4> axes;
-  int64_t run = 1;  // Leading lanes that are adjacent in memory.
+  // A store has all the parts of its elements, and the loads of the parts share their moves.
+  const auto parts = static_cast<double>(item.part_count);
+  const double own_parts = item.node == nullptr ? parts : 1;
+  absl::InlinedVector<Axis, 4> axes = {{1, item.part_count}};
+  int64_t run = item.part_count;  // Leading lanes that are adjacent in memory.
   bool in_order = true;
   for (const VariableId variable : std::views::reverse(kernel_.lane_order)) {
     if (!item.dependencies[variable]) continue;
     const std::optional<int64_t> stride = Stride(*item.offset, variable);
-    if (!stride) return kGatherCostPerLane * lanes;
+    if (!stride) return kGatherCostPerLane * lanes * own_parts;
     const int64_t size = kernel_.variables[variable].lane_count;
     in_order = in_order && *stride == run;
     if (in_order) run *= size;
@@ -153,8 +158,10 @@ double CostModel::AccessCost(const Item& item) const {
   double cost =
       moves + (span_bytes % machine_.vectors.bytes > 16 || span_bytes % 16 > 8 ? pieces : 0);
   if (!in_order && run * item.element_bytes % machine_.vectors.bytes != 0) {
-    cost += kShuffleCost * (run > 1 ? moves : moves + Vectors(lanes, item.element_bytes));
+    cost +=
+        kShuffleCost * (run > item.part_count ? moves : moves + Vectors(lanes, item.element_bytes));
   }
+  if (item.part_count > 1) cost += kShuffleCost * parts * Vectors(lanes, item.element_bytes);
 
   if (item.buffer_bytes > machine_.l1_bytes && item.loop >= 0) {
     const int64_t step = std::abs(Stride(*item.offset, item.loop).value_or(item.buffer_bytes)) *
@@ -162,7 +169,7 @@ double CostModel::AccessCost(const Item& item) const {
     cost += step > std::max(span_bytes, kLineBytes) ? kCacheMissCost * pieces
                                                     : kStreamCost * (pieces - 1);
   }
-  return cost;
+  return cost * own_parts / parts;
 }
 
 // Of giving a value the lanes of a user that depends on more variables.
@@ -194,7 +201,9 @@ void CostModel::AddFold(const Item& item, Estimate& estimate) const {
     if (!scan || variable == item.loop) folded.set(variable);
   }
   const VariableId inner = nest.variables.empty() ? item.loop : nest.variables.back();
-  const double vectors = Vectors(Lanes(item.dependencies | folded), item.element_bytes);
+  const bool folds_apart = nest.combiner == nullptr || nest.combiner->arguments.size() == 2;
+  const double values = folds_apart ? static_cast<double>(item.node->operands.size()) / 2 : 1;
+  const double vectors = values * Vectors(Lanes(item.dependencies | folded), item.element_bytes);
   estimate.widest = std::max(estimate.widest, vectors);
 
   // Each step waits for the one before, unless there are enough vectors to fill the wait.
@@ -203,7 +212,8 @@ void CostModel::AddFold(const Item& item, Estimate& estimate) const {
   estimate.instructions += Copies(inner) * vectors * ops;
 
   const double rounds = std::ceil(std::log2(Lanes(folded)));
-  const double across = rounds * (ops + kShuffleCost) * (scan ? vectors : Lanes(item.dependencies));
+  const double across =
+      rounds * (ops + kShuffleCost) * (scan ? vectors : values * Lanes(item.dependencies));
   estimate.cycles += Executions(item.loop) * across;
   estimate.instructions += Copies(item.loop) * across;
 }
@@ -229,7 +239,9 @@ CostModel::Estimate CostModel::Evaluate() const {
     estimate.cycles += Executions(item.loop) * cost;
     estimate.instructions += Copies(item.loop) * cost;
     if (item.buffer_bytes > machine_.l1_bytes) {
-      const double touched = Executions(item.loop) * Lanes(item.dependencies) * item.element_bytes;
+      const double parts = item.node == nullptr ? static_cast<double>(item.part_count) : 1;
+      const double touched =
+          Executions(item.loop) * Lanes(item.dependencies) * parts * item.element_bytes;
       estimate.cycles +=
           kCostPerStreamedByte * std::min(touched, static_cast<double>(item.buffer_bytes));
     }

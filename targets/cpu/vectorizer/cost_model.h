@@ -34,6 +34,7 @@ class CostModel {
     int element_bytes = 0;
     const Index* offset = nullptr;  // Of a load or a store.
     int64_t buffer_bytes = 0;
+    int64_t part_count = 1;
   };
 
   VariableId InnermostOf(const VariableSet& variables) const;

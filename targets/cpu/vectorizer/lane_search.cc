@@ -140,7 +140,8 @@ std::vector<std::vector<VariableId>> LoopOrders(const Kernel& kernel, const CpuM
        std::span(natural).first(natural.size() - 1).subspan(kernel.stepped_loops)) {
     const bool runs_along = std::ranges::any_of(kernel.live, [&](NodeId id) {
       const Node& node = kernel.nodes[id];
-      return node.kind == NodeKind::kLoad && model.Stride(node.index, variable) == 1 &&
+      return node.kind == NodeKind::kLoad &&
+             model.Stride(node.index, variable) == kernel.part_counts[node.immediate] &&
              kernel.dependencies[id][natural.back()];
     });
     if (!runs_along) continue;

@@ -58,7 +58,7 @@ class StagePrinter {
     }
     for (const Store& store : nest.stores) {
       StrAppendFormat(&out_, "%sb%d[%s] = %s\n", indent, buffers_[store.buffer],
-                      IndexText(store.offset), NameOf(store.value));
+                      IndexText(store.offset), Names(store.parts));
     }
     return indent;
   }
