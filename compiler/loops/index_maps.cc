@@ -1,5 +1,7 @@
 #include "compiler/loops/index_maps.h"
 
+#include <algorithm>
+
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
 
@@ -89,6 +91,16 @@ Dims WindowMap::BatchingPositions() const {
   Dims positions;
   for (const int64_t d : starts_batching) {
     positions.push_back(start_positions[d < index_vector_dim ? d : d - 1]);
+  }
+  return positions;
+}
+
+Dims WindowMap::OuterPositions() const {
+  Dims positions;
+  for (size_t i = 0; i < window_positions.size(); ++i) {
+    const auto is_inside = [&](int64_t started) { return started > window_dimensions[i]; };
+    if (std::ranges::all_of(started_dimensions, is_inside))
+      positions.push_back(window_positions[i]);
   }
   return positions;
 }

@@ -25,6 +25,9 @@ struct WindowMap {
 
   // The positions that pick one of the operand's batches.
   Dims BatchingPositions() const;
+  // Those of the windows that pick a part of the operand in which all the starts move, as the first
+  // does in x[:, rows]. A scatter takes one such part after another.
+  Dims OuterPositions() const;
 
   // `read_start` returns the element of the starts at some indices, held within [0, limit].
   Indices OperandIndices(const Indices& at,

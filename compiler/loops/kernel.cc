@@ -17,6 +17,7 @@ void Kernel::ForEachUse(const Node& node, absl::FunctionRef<void(NodeId)> visit)
 
 void Kernel::ForEachUse(const Store& store, absl::FunctionRef<void(NodeId)> visit) {
   for (const NodeId part : store.parts) visit(part);
+  if (store.condition) visit(*store.condition);
   for (const Index::Term& term : store.offset.terms) visit(term.atom);
 }
 

@@ -7,6 +7,7 @@
 
 #include <bitset>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -84,7 +85,8 @@ using Parts = absl::InlinedVector<NodeId, 2>;
 struct Store {
   int buffer = 0;
   Index offset;
-  Parts parts;  // They go side by side.
+  Parts parts;                      // They go side by side.
+  std::optional<NodeId> condition;  // Where it fails, nothing changes.
 };
 
 // Loops, outermost first. Their stores happen after all the loads of the same iteration.

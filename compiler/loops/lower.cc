@@ -1,6 +1,7 @@
 #include "compiler/loops/lower.h"
 
 #include <numeric>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -31,7 +32,8 @@ int64_t StripCount(const WindowMap& map, const Shape& updates) {
   constexpr int64_t kMostStrips = 4;
   if (updates.byte_size() < kLeastBytes ||
       updates.element_count() / kMostStrips < Product(map.operand_dims) ||
-      !map.operand_batching.empty() || !ir::Contains(map.window_positions, updates.rank() - 1) ||
+      !map.operand_batching.empty() || ir::Contains(map.OuterPositions(), updates.rank() - 1) ||
+      !ir::Contains(map.window_positions, updates.rank() - 1) ||
       ir::Contains(map.started_dimensions, map.window_dimensions.back()) ||
       Product(ir::Pick(updates.dims, map.start_positions)) == 1) {
     return 1;
@@ -109,11 +111,13 @@ class Lowering {
     const Dims& update_dims = op.operand_shape(count + 1).dims;
     const WindowMap map = WindowMap::OfScatter(op);
 
-    // Updates may collide unless they differ in a batching dimension.
+    // Updates may collide unless they differ in a batching dimension, or in one that no start
+    // moves.
     Indices update(update_dims.size());
-    for (const int64_t d : map.BatchingPositions())
+    const Dims outer = map.OuterPositions();
+    for (const int64_t d : ir::Join(map.BatchingPositions(), outer))
       update[d] = nests_.Loop({&op, d}, update_dims[d]);
-    // Nor can they in different strips of a window that no start moves.
+    // The last of those is shared out in strips.
     Dims window = update_dims;
     if (const int64_t strips = StripCount(map, op.operand_shape(count + 1)); strips > 1) {
       window.back() /= strips;
@@ -125,9 +129,11 @@ class Lowering {
         update[d] = nests_.Loop({&op, d}, update_dims[d], InOrder());
       }
     }
-    for (const int64_t d : map.window_positions) update[d] += nests_.Loop({&op, d}, window[d]);
+    for (const int64_t d : map.window_positions) {
+      if (!ir::Contains(outer, d)) update[d] += nests_.Loop({&op, d}, window[d]);
+    }
 
-    // A window that does not fit is dropped: the elements at the clamped start are put back.
+    // A window that does not fit is dropped.
     NodeId fits = graph_.True();
     const Indices target = map.OperandIndices(update, [&](const Indices& where, int64_t limit) {
       const NodeId start = graph_.Convert(elements_.At(starts, where)[0], ElementType::kU64);
@@ -145,11 +151,13 @@ class Lowering {
         updates.push_back(part);
     }
     const std::vector<NodeId> after = Combine(op.regions[0], before, updates);
-    for (size_t i = 0, next = 0; i < count; ++i) {
-      Parts stored;
-      for (; stored.size() < after.size() / count; ++next)
-        stored.push_back(graph_.Select(fits, after[next], before[next]));
-      elements_.StoreIfResult(op.result(i), offset, stored);
+    const size_t part_count = after.size() / count;
+    for (size_t i = 0; i < count; ++i) {
+      const std::span parts = std::span(after).subspan(i * part_count, part_count);
+      nests_.AddStore({elements_.BufferOf(op.result(i)),
+                       offset * std::ssize(parts),
+                       {parts.begin(), parts.end()},
+                       fits});
     }
   }
 

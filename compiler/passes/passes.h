@@ -32,6 +32,10 @@ void SimplifyControlFlow(ir::Block& main);
 // SimplifyControlFlow first.
 void GuardUpdates(ir::Block& main);
 
+// Where indices are known to step evenly, makes a gather a slice. A scatter then updates one
+// window, or is elementwise if that is most of the array. Run SimplifyControlFlow first.
+void SliceKnownIndices(ir::Block& main);
+
 // Turns cumulative windows into scans, which take linear time.
 void FindScans(ir::Block& main);
 

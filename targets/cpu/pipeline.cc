@@ -40,6 +40,7 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"fold-constants", passes::FoldConstants, folding},
       {"simplify-control-flow", passes::SimplifyControlFlow},
       {"guard-updates", passes::GuardUpdates, optimizing},
+      {"slice-known-indices", passes::SliceKnownIndices, generating},
       {"find-scans", passes::FindScans},
       {"expand-select-and-scatter", passes::ExpandSelectAndScatter},
       {"widen-sums", passes::WidenSums},

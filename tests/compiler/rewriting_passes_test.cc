@@ -95,6 +95,20 @@ TEST(FoldConstants, WorkOnConstantsBecomesAConstant) {
   EXPECT_EQ(after.ops[0]->literal(), Literal::FromValues<int32_t>({kS32, {2}}, {{4, 9}}));
 }
 
+TEST(SliceKnownIndices, AGatherAtEvenStepsIsASlice) {
+  const auto [before, after] = ChangeBy("slice-known-indices", R"(
+    func.func @main(%x: tensor<100xf32>) {
+      %places = stablehlo.constant dense<[7, 5, 3]> : tensor<3xi32>
+      %0 = stablehlo.gather %x, %places {collapsed_slice_dims = [0], start_index_map = [0],
+                                         index_vector_dim = 1, slice_sizes = [1]} : tensor<3xf32>
+      func.return %0
+    })");
+  EXPECT_EQ(Count(after, kGather), 0);
+  EXPECT_EQ(Count(after, kReverse), 1);
+  EXPECT_EQ(First(after, kSlice).Ints(ir::Attr::kStartIndices), Dims{3});
+  EXPECT_EQ(First(after, kSlice).Ints(ir::Attr::kStrides), Dims{2});
+}
+
 TEST(FindScans, ACumulativeWindowBecomesAScan) {
   const auto [before, after] = ChangeBy("find-scans", R"(
     func.func @main(%x: tensor<100xf32>) {

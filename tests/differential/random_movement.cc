@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "tests/differential/random_ops.h"
@@ -109,6 +110,28 @@ ir::Values AnyStarts(Scope& s, const Dims& dims, const Dims& window) {
   return starts;
 }
 
+// Each element of a start is constant or steps evenly along one dimension, mostly within bounds.
+Value* EvenIndices(Scope& s, const Dims& dims, int64_t index_vector_dim, const Dims& limits) {
+  const Dims others = ir::OtherDims(std::ssize(dims), {{index_vector_dim}});
+  Shape shape = {s.random.OneOf({ElementType::kS32, ElementType::kS64, ElementType::kU32}), dims};
+  if (index_vector_dim < shape.rank()) shape.dims[index_vector_dim] = 1;
+  ir::Values parts;
+  for (const int64_t limit : limits) {
+    const int64_t along = others.empty() ? -1 : s.random.OneOf(others);
+    const int64_t step = along < 0 ? 0 : s.random.OneOf({1, 1, 1, 1, -1, 2, 0});
+    const int64_t span = along < 0 ? 0 : step * (dims[along] - 1);
+    const int64_t first = s.random.Between(0, std::max<int64_t>(limit - std::abs(span), 0)) -
+                          std::min<int64_t>(span, 0) - (s.random.Percent(5) ? 1 : 0);
+    Value* part = s.b.IntegerSplat(shape, first);
+    if (step != 0) {
+      part = s.b.Binary(
+          kAdd, part, s.b.Binary(kMultiply, s.b.Iota(shape, along), s.b.IntegerSplat(shape, step)));
+    }
+    parts.push_back(part);
+  }
+  return s.b.Concatenate(parts, index_vector_dim);
+}
+
 // The dimension numbers of a gather, which serve a scatter too.
 struct Indexing {
   Dims window;
@@ -146,8 +169,10 @@ Indexing AnyIndexing(Scope& s, const Dims& operand) {
     x.index_map.insert(s.random.Percent(80) ? x.index_map.end() : x.index_map.begin(), d);
     limit = std::max(limit, operand[d] - x.window[d]);
   }
-  batch =
-      ir::Join(batch, s.AnyDims(s.random.OneOf({0, 1, 1, 1, 2}), Room(s, ir::Join(batch, kept))));
+  const bool is_even = !x.index_map.empty() && s.random.Percent(30);
+  Dims added = s.AnyDims(s.random.OneOf({0, 1, 1, 1, 2}), Room(s, ir::Join(batch, kept)));
+  for (int64_t& size : added) size = is_even ? std::min(size, limit + 1) : size;
+  batch = ir::Join(batch, added);
 
   Dims indices = batch;
   x.index_vector_dim =
@@ -156,7 +181,10 @@ Indexing AnyIndexing(Scope& s, const Dims& operand) {
     indices.insert(indices.begin() + x.index_vector_dim, std::ssize(x.index_map));
   }
   for (int64_t& d : x.indices_batching_dims) d += d >= x.index_vector_dim ? 1 : 0;
-  x.indices = s.Indices({s.IntegerType(), indices}, limit);
+  Dims limits;
+  for (const int64_t d : x.index_map) limits.push_back(operand[d] - x.window[d]);
+  x.indices = is_even ? EvenIndices(s, indices, x.index_vector_dim, limits)
+                      : s.Indices({s.IntegerType(), indices}, limit);
 
   const int64_t rank = std::ssize(batch) + std::ssize(kept);
   x.packed_window_dims = s.random.Percent(60) ? ir::Sequence(std::ssize(kept), std::ssize(batch))

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <ranges>
+#include <tuple>
 #include <variant>
 
 #include "base/arithmetic.h"
@@ -166,17 +167,19 @@ class KernelEmitter {
   }
 
   void EmitStores(const Nest& nest) {
-    std::vector<std::pair<LaneIndex, LlvmValues>> ready;
+    std::vector<std::tuple<LaneIndex, LlvmValues, Value*>> ready;
     for (const loops::Store& store : nest.stores) {
       LaneIndex offset = IndexOf(store.offset);
       LlvmValues parts = ValuesIn(store.parts, offset.layout);
       llvm::Type* element = MemoryType(b_, kernel_.buffers[store.buffer].type);
       if (llvm::Type* type = parts[0]->getType(); type->getScalarType() != element)
         parts[0] = b_.CreateZExt(parts[0], type->getWithNewType(element));
-      ready.emplace_back(std::move(offset), std::move(parts));
+      Value* condition = store.condition ? ValueIn(*store.condition, offset.layout) : nullptr;
+      ready.emplace_back(std::move(offset), std::move(parts), condition);
     }
     for (size_t i = 0; i < ready.size(); ++i) {
-      ready[i].first.Store(b_, ready[i].second, buffers_[nest.stores[i].buffer]);
+      const auto& [offset, parts, condition] = ready[i];
+      offset.Store(b_, parts, buffers_[nest.stores[i].buffer], condition);
     }
   }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "targets/cpu/codegen/control_flow.h"
 
 namespace tilerun::codegen {
 namespace {
@@ -143,21 +144,38 @@ Value* LaneIndex::LoadPart(IRBuilderBase& b, llvm::Type* element, Value* buffer,
                  lanes);
 }
 
-void LaneIndex::Store(IRBuilderBase& b, std::span<Value* const> parts, Value* buffer) const {
+void LaneIndex::Store(IRBuilderBase& b, std::span<Value* const> parts, Value* buffer,
+                      Value* condition) const {
   llvm::Type* element = parts[0]->getType()->getScalarType();
+  if (const auto* known = llvm::dyn_cast_or_null<llvm::Constant>(condition)) {
+    if (known->isAllOnesValue()) condition = nullptr;
+  }
   if (varying != nullptr) {
     for (size_t i = 0; i < parts.size(); ++i) {
       Value* first = i == 0 ? buffer : b.CreateConstGEP1_64(element, buffer, i);
       b.CreateMaskedScatter(parts[i], b.CreateGEP(element, first, ToValue(b, 64)),
-                            AlignmentOf(element));
+                            AlignmentOf(element), condition);
     }
     return;
   }
+  Value* values = Concatenate(b, parts);
+  if (condition != nullptr && base != nullptr && offsets.size() == 1) {
+    // Choosing the address keeps a select out of the chain of updates to one element.
+    Value* place = b.CreateSelect(condition, b.CreateGEP(element, buffer, ToValue(b, 64)),
+                                  NewSlot(b, values->getType()));
+    b.CreateAlignedStore(values, place, AlignmentOf(element));
+    return;
+  }
+  Value* first = base ? b.CreateGEP(element, buffer, base) : buffer;
   std::vector<int64_t> all;
   for (int64_t i = 0; i < std::ssize(parts); ++i) {
     for (const int64_t offset : offsets) all.push_back(offset + i);
   }
-  StoreLanes(b, Concatenate(b, parts), base ? b.CreateGEP(element, buffer, base) : buffer, all);
+  if (condition != nullptr) {
+    values = b.CreateSelect(Concatenate(b, std::vector(parts.size(), condition)), values,
+                            LoadLanes(b, element, first, all));
+  }
+  StoreLanes(b, values, first, all);
 }
 
 }  // namespace tilerun::codegen

@@ -39,9 +39,9 @@ struct LaneIndex {
   // The index is that of one part of each pair.
   llvm::Value* LoadPart(llvm::IRBuilderBase& b, llvm::Type* element, llvm::Value* buffer,
                         bool is_second) const;
-  // Each part goes just after the one before.
-  void Store(llvm::IRBuilderBase& b, std::span<llvm::Value* const> parts,
-             llvm::Value* buffer) const;
+  // Each part goes just after the one before. A null condition always holds.
+  void Store(llvm::IRBuilderBase& b, std::span<llvm::Value* const> parts, llvm::Value* buffer,
+             llvm::Value* condition) const;
 };
 
 }  // namespace tilerun::codegen

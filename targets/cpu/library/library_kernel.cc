@@ -5,6 +5,7 @@
 #include "driver/ffi/ffi_kernel.h"
 #include "targets/cpu/library/factories.h"
 #include "targets/cpu/library/matrix_routine.h"
+#include "targets/cpu/library/sparse_product.h"
 #include "targets/cpu/products/product_kernel.h"
 
 namespace tilerun::library {
@@ -12,6 +13,7 @@ namespace {
 
 KernelOr MakeCustomCall(const ir::Op& op) {
   const std::string& target = op.String(ir::Attr::kCallTargetName);
+  if (std::unique_ptr<LibraryKernel> product = MakeSparseProduct(op)) return product;
   if (op.attributes.Find(ir::Attr::kFfiCall) != nullptr) return ffi::MakeFfiKernel(op);
   const ir::Builtin builtin = ir::BuiltinOf(op);
   if (builtin == ir::Builtin::kRandomKey) return MakeRandomKey(op);

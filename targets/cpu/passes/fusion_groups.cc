@@ -7,11 +7,13 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
 #include "compiler/ir/bitcasts.h"
+#include "compiler/ir/constants.h"
 #include "compiler/ir/cost.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
 #include "compiler/ir/queries.h"
 #include "compiler/ir/threshold.h"
+#include "compiler/loops/index_maps.h"
 #include "compiler/loops/lower.h"
 #include "compiler/memory/in_place.h"
 #include "compiler/passes/free_ops.h"
@@ -42,6 +44,13 @@ constexpr ir::Threshold<double> kSerialElements(16 << 10);
 constexpr ir::Threshold<double> kParallelResults(32, /*least=*/4);
 constexpr ir::Threshold<double> kShortReduction(16, /*least=*/2);
 constexpr int64_t kLeastVectorWindow = 4;
+// A scatter of narrower windows takes one update at a time. Work for that many is quicker before
+// it, in vectors, unless each takes so few ops that storing the result would cost as much. That is
+// more where the result would not stay in the cache.
+constexpr ir::Threshold<double> kLeastVectorUpdates(8);
+constexpr int kMostScalarOps = 3;
+constexpr int kMostScalarOpsBeyondCache = 6;
+constexpr int kOpsInGather = 3;  // It clamps its index.
 
 // One way in which a group reads a value.
 struct Use {
@@ -93,6 +102,40 @@ bool OnlyMovesData(const Op& op) {
          op.opcode == Opcode::kDynamicSlice;
 }
 
+// Whether an element of the result takes more than `most` plain ops to make from stored arrays.
+bool TakesMoreOps(const Op& last, int most) {
+  absl::flat_hash_set<const Op*> seen;
+  for (std::vector<const Op*> open = {&last}; !open.empty() && most >= 0;) {
+    const Op* op = open.back();
+    open.pop_back();
+    if (op == nullptr || !seen.insert(op).second || !IsGenerated(*op) || loops::MustBeRoot(*op))
+      continue;
+    if (seen.size() > kMaxOpsInGroup || (Reduces(*op) && ReductionLength(*op) > 1)) return true;
+    const std::optional<loops::ScalarOp> scalar = loops::ScalarOp::From(*op);
+    if (scalar && op->opcode != Opcode::kConvert) most -= scalar->Cost();
+    if (op->opcode == Opcode::kGather) most -= kOpsInGather;
+    if (Reduces(*op)) --most;
+    // What a broadcast repeats is computed once.
+    if (op->opcode == Opcode::kBroadcastInDim) continue;
+    for (const Value* operand : op->operands) open.push_back(operand->producer);
+  }
+  return most < 0;
+}
+
+int MostScalarOps(const Op& root) {
+  if (root.opcode != Opcode::kScatter) return kNever;
+  const loops::WindowMap map = loops::WindowMap::OfScatter(root);
+  const Value* updates = root.operands.back();
+  const auto size = [&](const Dims& positions) {
+    return Product(ir::Pick(updates->shape.dims, positions));
+  };
+  if (size(map.window_positions) / size(map.OuterPositions()) >= kLeastVectorWindow ||
+      static_cast<double>(size(map.start_positions)) < kLeastVectorUpdates) {
+    return kNever;
+  }
+  return Elements(updates) > kSerialElements ? kMostScalarOpsBeyondCache : kMostScalarOps;
+}
+
 // How a group that uses `op` thereby uses one of its operands.
 Use Through(const Op& op, size_t operand, Use use) {
   use.free_ops = IsFree(op) ? use.free_ops + 1 : 0;
@@ -112,7 +155,9 @@ Use Through(const Op& op, size_t operand, Use use) {
              (op.opcode == Opcode::kGather && operand == 1)) {
     use.reads *= std::min(Elements(value) / Elements(op.result()), 1.0);
   } else if (op.opcode == Opcode::kScatter && operand == op.results.size()) {
-    use.reads = Elements(value);
+    const Dims outer = loops::WindowMap::OfScatter(op).OuterPositions();
+    use.reads = Elements(value) *
+                static_cast<double>(Product(ir::Pick(op.operands.back()->shape.dims, outer)));
   }
   const bool in_order =
       (op.opcode == Opcode::kReduce && !use.for_one_part) || loops::MustBeRoot(op);
@@ -138,7 +183,7 @@ class Grouper {
   struct GroupState {
     int position = 0;
     double parallel_elements = 0;
-    bool is_scalar_scatter = false;  // Work is quicker outside it, in vectors and on threads.
+    int most_scalar_ops = kNever;  // Behind each operand of a scatter.
     int reductions = 0;
   };
 
@@ -199,10 +244,7 @@ class Grouper {
     groups_.push_back({.results = std::move(results)});
     states_.push_back({.position = position_,
                        .parallel_elements = serial ? 1 : Elements(looped),
-                       .is_scalar_scatter =
-                           op.opcode == Opcode::kScatter && Elements(looped) > kSerialElements &&
-                           Product(ir::Pick(looped->shape.dims, op.Ints(Attr::kUpdateWindowDims))) <
-                               kLeastVectorWindow});
+                       .most_scalar_ops = MostScalarOps(op)});
     AddToGroup(op, {.group = static_cast<int>(groups_.size()) - 1, .reads = Elements(looped)});
   }
 
@@ -230,6 +272,7 @@ class Grouper {
   bool DelaysAnUpdate(const Op& op, int position) const {
     if (op.opcode == Opcode::kReshape) return false;
     return std::ranges::any_of(op.operands, [&](const Value* operand) {
+      if (ir::SplatOf(operand) != nullptr) return false;  // Each user makes its own.
       const Value* array = ir::BaseOf(operand);
       if (array->producer != nullptr && TakesAPart(*array->producer))
         array = ir::BaseOf(array->producer->operands[0]);
@@ -243,7 +286,7 @@ class Grouper {
     if (IsFree(op)) return op.operands.empty() || use.free_ops < kMaxFreeChain;
     if (groups_[use.group].ops.size() >= kMaxOpsInGroup) return false;
     const GroupState& state = states_[use.group];
-    if (state.is_scalar_scatter && op.opcode != Opcode::kConvert) return false;
+    if (state.most_scalar_ops != kNever && TakesMoreOps(op, state.most_scalar_ops)) return false;
     if (!Reduces(op)) return true;
     const double length = ReductionLength(op);
     const bool keeps_threads = use.reads * length <= kSerialElements ||

@@ -57,8 +57,9 @@ class StagePrinter {
       PrintReady(bound.set(id), end, indent);
     }
     for (const Store& store : nest.stores) {
-      StrAppendFormat(&out_, "%sb%d[%s] = %s\n", indent, buffers_[store.buffer],
-                      IndexText(store.offset), Names(store.parts));
+      StrAppendFormat(&out_, "%sb%d[%s] = %s%s\n", indent, buffers_[store.buffer],
+                      IndexText(store.offset), Names(store.parts),
+                      store.condition ? StrCat(" if ", NameOf(*store.condition)) : "");
     }
     return indent;
   }
