@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "compiler/ir/control_flow.h"
 #include "compiler/ir/dims.h"
+#include "compiler/ir/restore_order.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/ir/uses.h"
@@ -160,27 +161,6 @@ bool MayPrecede(const Value* value, const Op* op) {
   return true;
 }
 
-// Moves each op that is used too early to just before its first user.
-void PutProducersFirst(ir::Block& block) {
-  absl::flat_hash_map<const Op*, std::unique_ptr<Op>> unplaced;
-  std::vector<const Op*> open;
-  for (std::unique_ptr<Op>& op : std::views::reverse(block.ops)) {
-    open.push_back(op.get());
-    unplaced[open.back()] = std::move(op);
-  }
-  block.ops.clear();
-  while (!open.empty()) {
-    const Op* op = open.back();
-    const size_t depth = open.size();
-    for (const Value* operand : op->operands) {
-      if (unplaced.contains(operand->producer)) open.push_back(operand->producer);
-    }
-    if (open.size() > depth) continue;
-    open.pop_back();
-    if (auto node = unplaced.extract(op)) block.ops.push_back(std::move(node.mapped()));
-  }
-}
-
 // Where a condition holds, or where it fails.
 struct Guard {
   Value* condition;
@@ -207,7 +187,7 @@ void GuardBlocks(const Link& link, Guard guard, Value* array) {
     for (const Link& inner : std::views::reverse(chain))
       value = ApplyGuarded(b, inner, guard, value);
     block.results[link.result] = value;
-    PutProducersFirst(block);
+    ir::RestoreOrder(block);
     ir::RemoveDeadOps(block);
   }
 }
@@ -320,7 +300,7 @@ class UpdateGuarder {
       return ir::ReplaceWith(guarded);
     });
     if (!changed_) return;
-    PutProducersFirst(block_);
+    ir::RestoreOrder(block_);
     ir::RemoveDeadOps(block_);
   }
 

@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
-#include "absl/container/flat_hash_map.h"
 #include "base/arithmetic.h"
 #include "compiler/ir/control_flow.h"
+#include "compiler/ir/restore_order.h"
 #include "compiler/ir/threshold.h"
 #include "targets/cpu/blocks/write_sweep.h"
 #include "targets/cpu/passes/passes.h"
@@ -45,34 +44,6 @@ Dims BlockSizes(const Scores& scores, const CpuMachine& machine) {
   return sizes;
 }
 
-// Moves each op's producers, and the side effects before it, ahead of it. The rest keep their
-// order.
-void RestoreOrder(ir::Block& block) {
-  absl::flat_hash_map<const Op*, size_t> positions;
-  std::vector<const Op*> effect_before(block.ops.size());
-  for (const Op* last_effect = nullptr; const auto& op : block.ops) {
-    if (ir::HasSideEffect(*op))
-      effect_before[positions.size()] = std::exchange(last_effect, op.get());
-    positions.emplace(op.get(), positions.size());
-  }
-  std::vector<std::unique_ptr<Op>> unplaced = std::exchange(block.ops, {});
-  for (size_t next = 0; next < unplaced.size(); ++next) {
-    for (std::vector<size_t> stack = {next}; !stack.empty();) {
-      const size_t top = stack.back();
-      const auto wait_for = [&](const Op* op) {
-        if (op != nullptr && unplaced[positions[op]] != nullptr) stack.push_back(positions[op]);
-      };
-      if (unplaced[top] != nullptr) {
-        wait_for(effect_before[top]);
-        for (const ir::Value* operand : unplaced[top]->operands) wait_for(operand->producer);
-        if (stack.back() != top) continue;
-        block.ops.push_back(std::move(unplaced[top]));
-      }
-      stack.pop_back();
-    }
-  }
-}
-
 void BlockScoresOf(const Op& dot, ir::Block& block, const CpuMachine& machine) {
   const auto [scores, sweeps] = FindSweeps(block, dot);
   const bool pays_to_repeat =
@@ -88,7 +59,7 @@ void BlockScoresOf(const Op& dot, ir::Block& block, const CpuMachine& machine) {
       outputs[sweep.nodes[sweep.outputs[i].node].value] = wholes[i];
   }
   Redirect(block, outputs);
-  RestoreOrder(block);
+  ir::RestoreOrder(block);
 }
 
 }  // namespace
