@@ -190,3 +190,43 @@ def test_effects_keep_their_order_around_the_blocks():
     check(fn, *qkv())
     jax.effects_barrier()
     assert seen == ["maxima", "v"] * 2
+
+
+@pytest.mark.parametrize("after_the_mask", [False, True])
+def test_a_layer_that_mixes_the_columns_sees_the_hidden_ones(after_the_mask):
+    def fn(x, a, b, visible, v):
+        h = x @ a
+        p = jax.nn.softmax(jnp.where(visible, h if after_the_mask else h + h @ b, -1e9))
+        return (p + p @ b if after_the_mask else p) @ v
+
+    weights = noise(16, 1024) / 4, noise(1024, 1024) / 32
+    check(fn, noise(512, 16), *weights, np.arange(1024) < 100, noise(1024, 8))
+
+
+def test_scores_that_are_kept_are_not_computed_a_second_time():
+    def fn(q, left, right):
+        left, right = (x.astype(jnp.float32).reshape(1024, 64) for x in (left, right))
+        s = left @ right.T
+        return jnp.where(s >= lax.top_k(s, 8)[0][:, -1:], q @ q.T, 0).sum(1)
+
+    sides = [noise(1024, 4, 16).astype(jnp.bfloat16) for _ in "lr"]
+    assert (jax.jit(fn)(np.full((1024, 16), 0.25, np.float32), *sides) >= 8).all()
+
+
+def test_blocks_do_not_force_a_larger_gather_to_be_stored():
+    def fn(q, k, table):
+        offsets = jnp.clip(jnp.arange(len(q))[:, None] - jnp.arange(len(k)), -4, 4) + 4
+        return jnp.einsum("qk,qkd->qd", jax.nn.softmax(q @ k.T), table[offsets])
+
+    compiled = check(fn, noise(600, 16), noise(600, 16), noise(9, 16))
+    assert compiled.memory_analysis().temp_size_in_bytes < 3 * 600 * 600 * 4
+
+
+def test_a_padding_mask_is_added_to_a_causal_one():
+    lowest = np.finfo(np.float32).min
+
+    def fn(q, k, v, padding):
+        hide = jnp.where(causal(1100, 1100), 0, lowest)
+        return written_out(q, k, v, lambda s: jax.nn.softmax(s + hide + padding))
+
+    check(fn, *qkv(), np.where(np.arange(1100) < 1095, 0, lowest).astype(np.float32))

@@ -22,7 +22,7 @@ constexpr Threshold<int64_t> kLeastRepeatedBytes(8 << 20);
 constexpr Threshold<int64_t> kIdealRows(96, /*least=*/3);
 constexpr Threshold<int64_t> kLeastRows(24, /*least=*/3);
 constexpr Threshold<int64_t> kMostBlockBytes(4 << 20);
-// As in write_sweep.cc.
+// Twice that of write_sweep.cc, so that a block with half its columns hidden still has enough.
 constexpr Threshold<int64_t> kLeastProducts(256 << 10);
 
 // By label. Rows are cut to fit the cache, and small matrices are taken several at a time.

@@ -21,6 +21,7 @@ using ir::Attr;
 using ir::Op;
 using ir::Opcode;
 using ir::Value;
+using ValueSet = absl::flat_hash_set<const Value*>;
 
 // A deeper product costs more to repeat than its result does to keep.
 constexpr int64_t kMostDepth = 256;
@@ -56,9 +57,10 @@ struct Member {
 // Follows the scores forwards, and then what is wanted of them backwards.
 class Finder {
  public:
-  // `cuts` has the sizes of the parts of each of the dot's dimensions.
-  Finder(const ir::Block& block, const Op& dot, int row_side, const std::vector<Dims>& cuts)
-      : block_(block), dot_(dot) {
+  // `cuts` has the sizes of the parts of each of the dot's dimensions. Blocks read `kept`.
+  Finder(const ir::Block& block, const Op& dot, int row_side, const std::vector<Dims>& cuts,
+         const ValueSet& kept)
+      : block_(block), dot_(dot), kept_(kept) {
     const int64_t batch = std::ssize(dot.Ints(Attr::kLhsBatchingDimensions));
     const int64_t left = std::ssize(ir::SideOf(dot, 0).free);
     Dims sides[] = {ir::Sequence(left, batch),
@@ -85,10 +87,9 @@ class Finder {
 
   Sweeps Run() {
     const auto first = std::ranges::find(block_.ops, &dot_, &std::unique_ptr<Op>::get);
-    const std::span ops(first, block_.ops.end());
-    for (const auto& op : ops.subspan(1)) Follow(*op);
+    for (const auto& op : std::span(first + 1, block_.ops.end())) Follow(*op);
     used_.insert(block_.results.begin(), block_.results.end());
-    for (const auto& op : std::views::reverse(ops)) {
+    for (const auto& op : std::views::reverse(block_.ops)) {
       if (!Want(*op)) return {};
     }
     std::erase_if(sweeps_, [](const Sweep& sweep) { return sweep.outputs.empty(); });
@@ -107,6 +108,16 @@ class Finder {
       return true;
     }
     return false;
+  }
+
+  // Adds the other products that blocks would repeat though they are computed whole too, as two
+  // kernels may round their sums differently. Returns whether there were any.
+  bool KeepSharedProducts(ValueSet& kept) const {
+    const size_t before = kept.size();
+    for (const Value* product : repeated_products_) {
+      if (used_.contains(product)) kept.insert(product);
+    }
+    return kept.size() > before;
   }
 
  private:
@@ -215,17 +226,20 @@ class Finder {
     if (op.opcode == Opcode::kIota) {
       return loops::CanLower(op) && layout[op.Int(Attr::kIotaDimension)].size() <= 1;
     }
-    if (!IsPointwise(op) && !MakesScores(op)) return false;
+    if (!IsPointwise(op) && (!MakesScores(op) || kept_.contains(op.result()))) return false;
     const bool widens = op.opcode == Opcode::kConvert &&
                         BitWidth(op.operand_shape(0).type) < BitWidth(op.shape().type);
+    return op.opcode == Opcode::kBroadcastInDim || widens || HasRowsAndColumns(layout);
+  }
+
+  bool HasRowsAndColumns(const Layout& layout) const {
     const Parts parts = Flattened(layout);
     const auto has_label = [&](Label first, int64_t end) {
       return std::ranges::any_of(
           parts, [&](Part part) { return part.label >= first && part.label < end; });
     };
-    return op.opcode == Opcode::kBroadcastInDim || widens ||
-           (has_label(scores_.first_row, scores_.first_column) &&
-            has_label(scores_.first_column, std::ssize(scores_.sizes)));
+    return has_label(scores_.first_row, scores_.first_column) &&
+           has_label(scores_.first_column, std::ssize(scores_.sizes));
   }
 
   std::optional<int> NodeFor(int sweep, Value* value, const Layout& layout, int depth) {
@@ -238,7 +252,13 @@ class Finder {
     const Op* op = value->producer;
     if (member == nullptr && op != nullptr && IsMadeInBlock(*op, layout) &&
         OperandLayouts(*op, layout)) {
+      if (op->opcode == Opcode::kDotGeneral) repeated_products_.push_back(value);
       return Compute(sweep, value, layout, depth);
+    }
+    // Blocks would need it stored, which costs more than the scores. Without them it can fuse.
+    if (op != nullptr && IsGenerated(*op) && HasRowsAndColumns(layout) &&
+        value->shape.byte_size() > 2 * dot_.shape().byte_size()) {
+      return std::nullopt;
     }
     used_.insert(value);
     return Add(sweep, {.value = value, .layout = layout, .is_read = true});
@@ -270,12 +290,14 @@ class Finder {
 
   const ir::Block& block_;
   const Op& dot_;
+  const ValueSet& kept_;
   Scores scores_;
   absl::flat_hash_map<const Value*, Member> members_;
   absl::flat_hash_map<const Value*, int> waits_;  // SweepsBefore of other values, unless it is 0.
   int effects_wait_ = 0;                          // Side effects keep their order.
   Part cut_;
-  absl::flat_hash_set<const Value*> used_;  // Whole.
+  ValueSet used_;                                // Whole.
+  std::vector<const Value*> repeated_products_;  // Those that do not follow from the scores.
   std::vector<Sweep> sweeps_ = std::vector<Sweep>(kMostSweeps);
   std::map<std::tuple<int, const Value*, Layout>, int> nodes_;
 };
@@ -283,10 +305,10 @@ class Finder {
 Sweeps FindWithRows(const ir::Block& block, const Op& dot, int row_side) {
   std::vector<Dims> cuts;
   for (const int64_t size : dot.shape().dims) cuts.push_back(size > 1 ? Dims{size} : Dims());
-  for (;;) {
-    Finder finder(block, dot, row_side, cuts);
+  for (ValueSet kept;;) {
+    Finder finder(block, dot, row_side, cuts, kept);
     Sweeps found = finder.Run();
-    if (!finder.Refine(cuts)) return found;
+    if (!finder.Refine(cuts) && !finder.KeepSharedProducts(kept)) return found;
   }
 }
 

@@ -5,7 +5,9 @@
 
 #include "compiler/eval/convert.h"
 #include "compiler/ir/constants.h"
+#include "compiler/ir/dims.h"
 #include "compiler/ir/queries.h"
+#include "targets/cpu/blocks/op_layouts.h"
 
 namespace tilerun::cpu {
 namespace {
@@ -85,6 +87,9 @@ class Prover {
       return !folds || !HasColumns(operands[0]) || SumsZeros(id) || KeepsMaximum(id);
     }
     if (folds) {
+      // Each column of the result may then draw on all the columns.
+      const Dims folded = FoldedDims(*node.value->producer, 0);
+      if (Has(ir::Pick(sweep_.nodes[operands[0]].layout, folded), column_)) return false;
       facts.is_zero = SumsZeros(id);
     } else if (opcode == Opcode::kSelect && SourceOf(sweep_, operands[0]) == proof_.mask) {
       StandIn(id, operands[proof_.hides_where_true ? 1 : 2]);

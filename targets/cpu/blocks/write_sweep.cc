@@ -127,10 +127,16 @@ class SweepWriter {
     return outputs;
   }
 
-  // If a check fails, which takes a NaN, an infinity or a huge number, all is done again in whole.
+  // A check fails on a NaN, an infinity or a huge number. For a check of a read, no column is left
+  // out. For one in a block, all is done again in whole.
   Values WriteSkipping(const HiddenColumns& hidden, const Values& reads, Builder& outer) const {
     Values outputs = Blank(reads, outer);
     Value* holds = outer.Splat({kPred, {}}, 1);
+    Value* may_skip = holds;
+    for (Value* whole : ir::Pick(
+             Wholes(reads), Dims(hidden.moderate_reads.begin(), hidden.moderate_reads.end()))) {
+      may_skip = outer.Binary(Opcode::kAnd, may_skip, All(outer, IsModerate(outer, whole)));
+    }
     for (const Grid& grid : grids_) {
       const auto trip = [&](const Values& indices, Place place, const Values& carries,
                             const Values& own, Builder& b) {
@@ -147,15 +153,14 @@ class SweepWriter {
         next.back() = PutAt(indices, next.back(), carries.back(), b);
         return next;
       };
-      const Values windows = WindowsOf(hidden, grid, reads, outer);
+      Values windows = WindowsOf(hidden, grid, reads, outer);
+      Value*& counts = windows.back();
+      counts = outer.Select(outer.Broadcast(may_skip, counts->shape.dims), counts,
+                            outer.IntegerSplat(counts->shape, scores_.columns()));
       outputs.push_back(outer.CreateOne(Opcode::kUndefined, {}, {kPred, grid.counts}));
       outputs = WriteLoop(grid, outputs, ir::Join(reads, windows), trip, outer);
       holds = outer.Binary(Opcode::kAnd, holds, All(outer, outputs.back()));
       outputs.pop_back();
-    }
-    for (Value* whole : ir::Pick(
-             Wholes(reads), Dims(hidden.moderate_reads.begin(), hidden.moderate_reads.end()))) {
-      holds = outer.Binary(Opcode::kAnd, holds, All(outer, IsModerate(outer, whole)));
     }
     const Values passed = ir::Join(outputs, reads);
     ir::Op& choice =

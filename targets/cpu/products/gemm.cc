@@ -49,7 +49,6 @@ class Gemm final : public Multiplier {
     const bool is_stream = plan_.rhs_step > 0 && plan_.rhs_step * kBytes <= kShortStepBytes;
     plan_.fetches_ahead =
         !is_stream &&
-
         spec.rhs.BytesOf(batch_ * columns_ * PointCount(axes.depth)) > HostMachine().l2_bytes / 2;
     column_unit_ = plan_.code.panel_columns;
     if (spec.grain > 0 && CanFinish() && column_unit_ % spec.grain != 0) column_unit_ = spec.grain;

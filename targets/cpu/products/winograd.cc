@@ -170,6 +170,10 @@ class Winograd final : public ImageConvolution {
     for (int64_t tap = 0; tap < 9; ++tap) {
       const float* const input = InputAt(task.input, pixel, tap / 3, tap % 3);
       for (int64_t c = 0; input != nullptr && c < shapes_.channels; ++c) {
+        if (std::isnan(input[c])) {
+          std::fill_n(to, task.features.size(), input[c]);
+          return;
+        }
         const float* const row =
             task.filters + (tap * shapes_.channels + c) * shapes_.features + task.features.begin;
 #pragma omp simd
