@@ -31,6 +31,8 @@ using ir::Values;
 constexpr ir::Threshold<int64_t> kLeastBytes(256);
 // How many times larger than its windows an array must be.
 constexpr ir::Threshold<int64_t> kLeastRatio(4);
+// A select passes over about this many elements in the time of one scattered write.
+constexpr ir::Threshold<int64_t> kLeastElementsPerWrite(32);
 constexpr size_t kMaxLinks = 64;
 constexpr int kMaxSlicedDepth = 4;
 
@@ -361,6 +363,10 @@ class UpdateGuarder {
     const int64_t slice = array->shape.element_count() / array->shape.dims[hot->dimension];
     if (root->producer != nullptr || root->index >= carry_count_ || !IsSparse(slice, array->shape))
       return nullptr;
+    int64_t per_write = 1;
+    for (const int64_t size : array->shape.dims | std::views::drop(hot->dimension))
+      per_write *= size;
+    if (per_write < kLeastElementsPerWrite) return nullptr;
     const Op& scatter = ScatterTo(b, *hot, array);
     return WriteWindows(b, scatter, array,
                         WindowsOf(b, scatter, select.operands[hot->is_equal ? 1 : 2], 0));

@@ -72,6 +72,8 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"fuse-operands", FuseOperands, generating},
       {"order-reads", memory::OrderReadsBeforeUpdates},
       {"pin-values", PinValues, saving_memory},
+      // Again, for a program that has stopped being tiny: in lanes, a later NaN could win.
+      {"expand-arg-extrema", ExpandArgExtrema, generating},
       {"fuse", with(Fuse, machine), generating},
       {"share-kernels", ShareKernels, generating},
       {"alternate-carries", AlternateCarries, generating},

@@ -102,6 +102,12 @@ def test_argmax_and_argmin_find_the_first_nan(device, length):
     np.testing.assert_array_equal(jax.jit(lambda x: (x.argmax(1), x.argmin(1)))(x), 7)
 
 
+def test_argmax_finds_the_first_nan_in_a_program_that_grows_as_it_is_compiled(device):
+    x = np.zeros(300, np.float32)
+    x[[3, 8]] = np.nan
+    assert jax.jit(lambda x, w: (x.argmax(), w + w, w * w))(x, np.ones(7, jnp.int4))[0] == 3
+
+
 def test_a_reduction_counts_its_init_once(device):
     x = np.ones(100_000, np.float32)
     assert jax.jit(lambda x: lax.reduce(x, np.float32(5), lax.add, (0,)))(x) == 100_005

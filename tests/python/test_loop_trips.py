@@ -132,3 +132,16 @@ def test_a_pytree_that_seldom_changes_is_kept_by_a_branch():
             np.testing.assert_allclose(got, plain(*args)[name], rtol=1e-5)
     assert " conditional(" in compiled.as_text()
     assert not re.search(r"f32\[400,16\]\S* select\(", compiled.as_text())
+
+
+@pytest.mark.parametrize(("width", "scatters"), [(4, False), (64, True)])
+def test_one_hot_columns_become_a_scatter_only_in_long_rows(width, scatters):
+    def fn(x, at):
+        def step(i, x):
+            return jnp.where(jnp.arange(width) == (at + i)[:, None], x * 0.5, x)
+
+        return lax.fori_loop(0, 3, step, x)
+
+    with jax.default_device(jax.devices("tilecpu")[0]):
+        lowered = jax.jit(fn).lower(np.ones((500, width), np.float32), np.zeros(500, np.int32))
+    assert ("scatter" in lowered.compile().as_text()) == scatters
