@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import importlib
-import statistics
 from types import ModuleType
 
 import numpy as np
@@ -84,7 +83,7 @@ def summary(speeds: dict[str, dict[str, float]]) -> str:
     lines = ["| Speed beside | Models | Geometric mean | Median | Worst | Worst model |"]
     lines.append("|---|--:|--:|--:|--:|---|")
     for peer, by_model in (speeds | {_BEST: best}).items():
-        measures = (statistics.geometric_mean, statistics.median, min)
+        measures = comparison.MEASURES.values()
         figures = " | ".join(f"{measure(by_model.values()):.2f}" for measure in measures)
         worst = min(by_model, key=by_model.__getitem__)
         lines.append(f"| {peer} | {len(by_model)} | {figures} | {worst} |")

@@ -1,9 +1,6 @@
 """``tilerun bench programs``: run and compile times on tilecpu, beside XLA:CPU's."""
 
-import math
 from pathlib import Path
-
-import numpy as np
 
 from tilerun_bench import comparison, workers
 
@@ -39,8 +36,9 @@ def _race(path: Path, match: str) -> int:
             least = max(ours.flops / peak_flops, ours.least_bytes / peak_bytes)
             share = f"{least / mine:.0%}" if group in ("dense", "memory") else ""
             print(f"| {name} | {group} | {mine * 1e3:.2f} | {_cells(row)} | {share} |", flush=True)
-    means = tuple(math.exp(mean) for mean in np.log(ratios).mean(axis=0))
-    print(f"| **Geometric mean** | | | {_cells(means)} | |\n")
+    for title, measure in comparison.MEASURES.items():
+        print(f"| **{title}** | | | {_cells(tuple(map(measure, zip(*ratios, strict=True))))} | |")
+    print()
     return len(ratios)
 
 

@@ -91,9 +91,9 @@ def _time_call() -> float:
     return time.perf_counter() - began
 
 
-def _time_round() -> float:
+def _time_round(seconds: float = _SECONDS_PER_ROUND) -> float:
     times: list[float] = []
-    while len(times) < 3 or sum(times) < _SECONDS_PER_ROUND:
+    while len(times) < 3 or sum(times) < seconds:
         times.append(_time_call())
     _wait_until_idle()
     return statistics.median(times)
@@ -136,7 +136,11 @@ def select(pools: Sequence[ProcessPoolExecutor], path: Path, match: str) -> dict
     return groups
 
 
-def run_seconds(pools: Sequence[ProcessPoolExecutor]) -> list[float]:
+def run_seconds(
+    pools: Sequence[ProcessPoolExecutor], seconds: float = _SECONDS_PER_ROUND, rounds: int = _ROUNDS
+) -> list[float]:
     """Of the workload that each has loaded: the least of the rounds' medians."""
-    rounds = [[pool.submit(_time_round).result() for pool in pools] for _ in range(_ROUNDS)]
-    return [min(times) for times in zip(*rounds, strict=True)]
+    medians = [
+        [pool.submit(_time_round, seconds).result() for pool in pools] for _ in range(rounds)
+    ]
+    return [min(times) for times in zip(*medians, strict=True)]

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from library_workloads import WORKLOADS
+from tilerun_bench.workloads.libraries import WORKLOADS
 
 PROGRAMS = {}
 

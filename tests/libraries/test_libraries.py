@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import programs
@@ -11,12 +10,7 @@ import pytest
 
 
 def run(name, platform, folder):
-    paths = [Path(__file__).parents[2] / "tools/bench", *os.getenv("PYTHONPATH", "").split(":")]
-    variables = {
-        "JAX_PLATFORMS": platform,
-        "PYTHONPATH": ":".join(os.path.abspath(path) for path in paths if path),
-        "XDG_CACHE_HOME": str(folder),
-    }
+    variables = {"JAX_PLATFORMS": platform, "XDG_CACHE_HOME": str(folder)}
     file = folder / f"{platform}.npz"
     command = [sys.executable, programs.__file__, name, file]
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)

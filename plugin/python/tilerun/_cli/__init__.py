@@ -70,11 +70,13 @@ def _add_bench_subjects(subjects: Any) -> None:
         "programs", help="run and compile times beside XLA:CPU's (the default)"
     )
     programs.add_argument("files", nargs="*", type=Path, help="files that define WORKLOADS")
-    programs.add_argument("--match", default="", help="only the names that contain this")
+    libraries = subjects.add_parser("libraries", help="the same, for scientific libraries")
+    cliffs = subjects.add_parser(
+        "cliffs", help="the points of a sweep over ops, types and shapes that are slow"
+    )
     models = subjects.add_parser(
         "models", help="whole models beside XLA:CPU, ONNX Runtime, PyTorch and llama.cpp"
     )
-    models.add_argument("--match", default="", help="only the names that contain this")
     models.add_argument(
         "--peers",
         nargs="*",
@@ -86,7 +88,8 @@ def _add_bench_subjects(subjects: Any) -> None:
         "sharding", help="traffic, memory and time on 8 devices, beside XLA:CPU's"
     )
     sharding.add_argument("files", nargs="*", type=Path, help="files that define CASES")
-    sharding.add_argument("--match", default="", help="only the names that contain this")
+    for subject in (programs, libraries, cliffs, models, sharding):
+        subject.add_argument("--match", default="", help="only the names that contain this")
     subjects.add_parser("simulator", help="the wall time of tilesim beside tilecpu's")
     subjects.add_parser("cache", help="a hit of the executable cache beside a cold compile")
     feeds = subjects.add_parser(

@@ -9,6 +9,8 @@ def main(arguments: argparse.Namespace) -> None:
     module = importlib.import_module(f"tilerun_bench.{subject}")
     if subject in ("programs", "sharding"):
         module.run(arguments.files, arguments.match)
+    elif subject in ("libraries", "cliffs"):
+        module.run(arguments.match)
     elif subject == "models":
         module.run(arguments.match, arguments.peers)
     elif subject != "feeds":

@@ -18,11 +18,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-Tree = Any
-Case = tuple[Callable[..., Tree], tuple[Tree, ...], float]
-Builder = Callable[[], Case]
+from tilerun_bench.workloads import Builder, Case, Tree, Workloads
 
-WORKLOADS: dict[str, tuple[str, Builder]] = {}
+WORKLOADS = Workloads()
 
 
 def _workload(group: str, x64: bool = True) -> Callable[[Builder], Builder]:
