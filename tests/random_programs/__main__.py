@@ -88,7 +88,7 @@ def seed_range(text):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("seeds", type=seed_range, help="one seed, or a range such as 0-999")
-    parser.add_argument("--platform", choices=["tilecpu", "tilesim"], default="tilecpu")
+    parser.add_argument("--platform", default="tilecpu", help="tilecpu, tilesim or a third one")
     parser.add_argument("--show", action="store_true", help="print each program")
     parser.add_argument("--work-from", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
