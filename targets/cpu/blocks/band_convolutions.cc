@@ -182,10 +182,12 @@ class BandWriter {
       bands_;  // By value and first line.
 };
 
-// The divisor of the result's height that gives the tallest bands that fit, or 0 if none pays.
+// The divisor of the result's height that gives the tallest bands that fit the second-level cache.
+// If those are too thin to pay, it gives the thinnest that do and nearly fit, or else 0.
 int64_t LinesOfBands(const Chain& chain, const CpuMachine& machine) {
   const ir::Threshold<int64_t> room(machine.l2_bytes * 5 / 8);
   const Dims& dims = chain.last->shape().dims;
+  int64_t thinnest = 0;
   for (int64_t lines = dims[1]; lines * dims[2] >= kLeastPixels; --lines) {
     int64_t bytes = 0;
     double made = 0;
@@ -200,10 +202,11 @@ int64_t LinesOfBands(const Chain& chain, const CpuMachine& machine) {
       own = LinesFor(*op, own);
     }
     // Neighbours both compute the lines that their windows share.
-    if (dims[1] % lines == 0 && bytes <= room)
-      return made <= 1.3 * needed && dims[0] * dims[1] / lines >= 4 ? lines : 0;
+    if (dims[1] % lines != 0 || made > 1.3 * needed || bytes > 3 * room) continue;
+    thinnest = dims[0] * dims[1] / lines >= 4 ? lines : 0;
+    if (bytes <= room) break;
   }
-  return 0;
+  return thinnest;
 }
 
 Value* WriteBands(const Chain& chain, int64_t lines, Builder& outer) {
