@@ -45,17 +45,19 @@ void BlockReader::ReadAcrossLines(Source source, int64_t first, std::span<const 
   int64_t count = 0;
   for (const Run& run : lines) count += run.length;
   const int64_t line_bytes = RoundUp(count, kWordsAtOnce) * 4 / group_;
-  const Scratch<std::byte> parts(group_ * line_bytes);
-  std::memset(parts.data(), 0, group_ * line_bytes);
-  for (int64_t k = 0; k < std::ssize(depth); to.data += to.width) {
-    for (int part = 0; part < group_; ++part, ++k) {
-      if (k < std::ssize(depth)) {
-        Read(source, first + depth[k], lines, &parts[part * line_bytes]);
-      } else {
-        std::memset(&parts[part * line_bytes], 0, line_bytes);
-      }
+  // Panels are often a power of two apart. One line of each would fall in one set of the cache.
+  constexpr int64_t kDepthAtOnce = 8;
+  const int64_t most_lines = kDepthAtOnce * group_;
+  const Scratch<std::byte> parts(most_lines * line_bytes);
+  std::memset(parts.data(), 0, most_lines * line_bytes);
+  for (int64_t k = 0; k < std::ssize(depth); k += most_lines, to.data += kDepthAtOnce * to.width) {
+    const int64_t present = std::min(most_lines, std::ssize(depth) - k);
+    for (int64_t i = 0; i < present; ++i) {
+      Read(source, first + depth[k + i], lines, &parts[i * line_bytes]);
     }
-    interleave_(parts.data(), line_bytes, count, to);
+    std::memset(parts.data() + present * line_bytes, 0,
+                (RoundUp(present, group_) - present) * line_bytes);
+    interleave_(parts.data(), line_bytes, count, CeilDiv(present, group_), to);
   }
 }
 

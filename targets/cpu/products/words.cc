@@ -31,7 +31,9 @@ Resize ResizeFrom(int to_bytes) {
 }
 
 template <typename Element>
-void InterleaveLines(const std::byte* lines, int64_t line_bytes, int64_t count, Panels to) {
+void InterleaveLines(const std::byte* lines, int64_t line_bytes, int64_t count, int64_t depth,
+                     Panels to) {
+  constexpr int64_t kGroup = 4 / sizeof(Element);
   const hn::ScalableTag<uint32_t> d;
   const auto load = [&](int64_t line, int64_t j) HWY_ATTR {
     const auto part = hn::LoadU(hn::Rebind<Element, decltype(d)>(),
@@ -45,14 +47,18 @@ void InterleaveLines(const std::byte* lines, int64_t line_bytes, int64_t count, 
   for (int64_t start = 0; start < count; start += to.width, to.data += to.step) {
     const int64_t end = std::min(start + to.width, count);
     for (int64_t j = start; j < end; j += static_cast<int64_t>(hn::Lanes(d))) {
-      auto words = load(0, j);
-      if constexpr (sizeof(Element) == 2) words = hn::Or(words, hn::ShiftLeft<16>(load(1, j)));
-      if constexpr (sizeof(Element) == 1) {
-        words = hn::Or(hn::Or(words, hn::ShiftLeft<8>(load(1, j))),
-                       hn::Or(hn::ShiftLeft<16>(load(2, j)), hn::ShiftLeft<24>(load(3, j))));
+      for (int64_t k = 0; k < depth; ++k) {
+        const int64_t i = k * kGroup;
+        auto words = load(i, j);
+        if constexpr (kGroup == 2) words = hn::Or(words, hn::ShiftLeft<16>(load(i + 1, j)));
+        if constexpr (kGroup == 4) {
+          words =
+              hn::Or(hn::Or(words, hn::ShiftLeft<8>(load(i + 1, j))),
+                     hn::Or(hn::ShiftLeft<16>(load(i + 2, j)), hn::ShiftLeft<24>(load(i + 3, j))));
+        }
+        const hn::ScalableTag<float> df;
+        hn::StoreU(hn::BitCast(df, words), df, to.data + k * to.width + j - start);
       }
-      const hn::ScalableTag<float> df;
-      hn::StoreU(hn::BitCast(df, words), df, to.data + j - start);
     }
   }
 }

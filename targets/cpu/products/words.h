@@ -22,9 +22,10 @@ inline constexpr int64_t kWordsAtOnce = 16;
 using Resize = void (*)(const std::byte* from, int64_t count, uint8_t flip, std::byte* to);
 Resize BestResize(ElementType from, int to_bytes);
 
-// `lines` has `group` lines, `line_bytes` apart. Makes a word of their elements at each of `count`
-// places, as the first line of `to`. It reads and writes whole vectors.
-using Interleave = void (*)(const std::byte* lines, int64_t line_bytes, int64_t count, Panels to);
+// `lines` has `depth` times `group` lines, `line_bytes` apart. Each `group` of them make one line
+// of `to`, with a word at each of `count` places. It reads and writes whole vectors.
+using Interleave = void (*)(const std::byte* lines, int64_t line_bytes, int64_t count,
+                            int64_t depth, Panels to);
 Interleave BestInterleave(int group);
 
 }  // namespace tilerun::library
