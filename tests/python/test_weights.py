@@ -47,7 +47,7 @@ def test_any_number_of_rows_by_weights_of_each_type(cpu, dtype, transposed):
     depth, columns = (522, 334) if dtype.endswith("int4") else (523, 333)
     w = whole(*((columns, depth) if transposed else (depth, columns)), dtype=dtype)
     wide = (w.T if transposed else w).astype(np.float64)
-    for rows in (1, 2, 5, 6, 7, 16, 70):
+    for rows in (1, 2, 5, 6, 7, 16, 23, 70):
         x = whole(rows, depth)
         fn = lambda x, w: x @ (w.T if transposed else w).astype(x.dtype)  # noqa: E731
         assert_array_equal(streamed(fn, x, w), x @ wide)

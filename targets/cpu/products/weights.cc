@@ -14,6 +14,9 @@ namespace {
 constexpr int64_t kMostStreamedRowsIfTransposed = 16;
 // The lines that are read side by side.
 constexpr int64_t kLinesAtOnce = 16;
+// With more rows, arithmetic sets the pace and not memory. Long stretches then save more than
+// keeping the sums in the first-level cache would.
+constexpr int64_t kMostRowsAtMemoryRate = 4;
 
 void RunTasks(int64_t count, double cycles, absl::FunctionRef<void(int64_t)> task) {
   if (UsefulThreads(cycles) > 1) return ThreadPool::Shared().ParallelFor(count, task);
@@ -84,7 +87,8 @@ void WeightsProduct::StreamAlongColumns(const Call& call) const {
   constexpr int64_t kLeastPartDepth = 128;
   const int64_t depth = layout_.depth;
   const int64_t columns = layout_.columns;
-  const int64_t width = std::max<int64_t>(HostMachine().l1_bytes / 8 / call.rows, 512);
+  const bool has_many_rows = call.rows > kMostRowsAtMemoryRate;
+  const int64_t width = has_many_rows ? 2048 : HostMachine().l1_bytes / 8 / call.rows;
   const int64_t column_blocks = CeilDiv(columns, width);
   const auto parts = static_cast<int64_t>(std::bit_floor<uint64_t>(
       std::max<int64_t>(std::min(kIdealTasks / column_blocks, depth / kLeastPartDepth), 1)));
@@ -92,8 +96,9 @@ void WeightsProduct::StreamAlongColumns(const Call& call) const {
   // With little to compute, memory sets the pace, and it is quicker for fewer streams. Packed lines
   // are short, and share their scales.
   const int64_t lines =
-      layout_.is_packed ? 2 * kLinesAtOnce
-                        : kLinesAtOnce / (call.rows == 1 && ByteWidth(layout_.type) > 1 ? 2 : 1);
+      layout_.is_packed || has_many_rows
+          ? 2 * kLinesAtOnce
+          : kLinesAtOnce / (call.rows == 1 && ByteWidth(layout_.type) > 1 ? 2 : 1);
   const Scratch<float> later_parts((parts - 1) * count);
 
   RunTasks(parts * column_blocks, CyclesOf(call), [&](int64_t task) {
@@ -104,9 +109,14 @@ void WeightsProduct::StreamAlongColumns(const Call& call) const {
         (part == 0 ? call.out : &later_parts[(part - 1) * count]) + block.begin, call.rows,
         columns};
     for (int64_t r = 0; r < call.rows; ++r) std::fill_n(out.data + r * columns, block.size(), 0.0F);
+    // In place, rows that are a power of two apart halve the speed on AMD's CPUs.
+    const Scratch<float> x(call.rows * lines);
     for (int64_t k = own.begin, end = 0; k < own.end; k = end) {
       end = GroupEnd(k, std::min(k + lines, own.end));
-      code_.add_lines({call.x + k, call.rows, depth}, LinesOf(call, {k, end}, block),
+      for (int64_t r = 0; r < call.rows; ++r) {
+        std::copy_n(call.x + r * depth + k, end - k, &x[r * lines]);
+      }
+      code_.add_lines({x.data(), call.rows, lines}, LinesOf(call, {k, end}, block),
                       ScalesAt(call, k, block.begin), out);
     }
   });

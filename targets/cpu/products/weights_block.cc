@@ -403,7 +403,7 @@ WeightsCode CodeFor() {
   return {.add_lines = AddLines<Format>,
           .dot_lines = DotLines<Format>,
           .widen = Widen<Format>,
-          .most_added_rows = kMostRows == 6 ? 6 : 16};
+          .most_added_rows = kMostRows == 6 ? 24 : 16};
 }
 
 }  // namespace
