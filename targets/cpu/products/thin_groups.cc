@@ -36,8 +36,25 @@ struct Ahead {
   int64_t per_vector;  // Of the output, in floats.
 };
 
+// The lanes that one group's channels may span. Moves within 16 bytes are up to twice as quick.
+enum class Reach : uint8_t { kOneLane, kFourLanes, kVector };
+
+// Gives each lane the value of the one that `sources` names for it.
+template <Reach kReach>
+HWY_INLINE hn::Vec<Tag> Spread(hn::Vec<Tag> values, hn::Vec<hn::RebindToSigned<Tag>> sources) {
+  const Tag d;
+  const hn::RebindToSigned<Tag> di;
+  if constexpr (kReach == Reach::kOneLane) {
+    return values;
+  } else if constexpr (kReach == Reach::kFourLanes) {
+    return hn::BitCast(d, hn::TableLookupBytes(hn::BitCast(di, values), sources));
+  } else {
+    return hn::TableLookupLanes(values, hn::IndicesFromVec(d, sources));
+  }
+}
+
 // `kPixels` neighbours in a line of the output, for which the same taps lie inside the image.
-template <int kPixels, bool kIsDepthwise>
+template <int kPixels, Reach kReach>
 HWY_NOINLINE void MultiplyPixels(const ImageShapes& shapes, std::span<const Tap> taps,
                                  int64_t offset, float* out, Ahead& ahead) {
   const Tag d;
@@ -45,7 +62,12 @@ HWY_NOINLINE void MultiplyPixels(const ImageShapes& shapes, std::span<const Tap>
   const int64_t channels = shapes.channels;
   const int64_t step = shapes.width.stride * channels;
   const auto group = static_cast<int32_t>(channels / shapes.groups);
-  const auto group_starts = hn::And(hn::Iota(di, 0), hn::Set(di, -group));
+  auto group_starts = hn::And(hn::Iota(di, 0), hn::Set(di, -group));
+  constexpr int32_t kOneLaneOn = kReach == Reach::kFourLanes ? 0x04040404 : 1;
+  if constexpr (kReach == Reach::kFourLanes) {  // These are named by their bytes.
+    group_starts = hn::Add(hn::Mul(hn::And(group_starts, hn::Set(di, 3)), hn::Set(di, kOneLaneOn)),
+                           hn::Set(di, 0x03020100));
+  }
   for (int64_t next = 0; next < channels; next += kLanes) {
     const int64_t c = std::min(next, channels - kLanes);  // The last may overlap the one before.
     hn::Vec<Tag> sums[kPixels];
@@ -58,12 +80,11 @@ HWY_NOINLINE void MultiplyPixels(const ImageShapes& shapes, std::span<const Tap>
       const float* const first = input + offset + c;
       hn::Vec<Tag> pixels[kPixels];
       TILERUN_UNROLL for (int p = 0; p < kPixels; ++p) pixels[p] = hn::LoadU(d, first + p * step);
-      for (int32_t j = 0; j < (kIsDepthwise ? 1 : group); ++j) {
+      for (int32_t j = 0; j < (kReach == Reach::kOneLane ? 1 : group); ++j) {
         const auto weights = hn::LoadU(d, filters + j * channels + c);
-        const auto jth = hn::IndicesFromVec(d, hn::Add(group_starts, hn::Set(di, j)));
+        const auto jth = hn::Add(group_starts, hn::Set(di, j * kOneLaneOn));
         TILERUN_UNROLL for (int p = 0; p < kPixels; ++p) {
-          sums[p] = hn::MulAdd(kIsDepthwise ? pixels[p] : hn::TableLookupLanes(pixels[p], jth),
-                               weights, sums[p]);
+          sums[p] = hn::MulAdd(Spread<kReach>(pixels[p], jth), weights, sums[p]);
         }
       }
     }
@@ -71,7 +92,7 @@ HWY_NOINLINE void MultiplyPixels(const ImageShapes& shapes, std::span<const Tap>
   }
 }
 
-template <bool kIsDepthwise>
+template <Reach kReach>
 void MultiplyLine(const ImageShapes& shapes, const float* image, const float* filters, int64_t y,
                   Tap* taps, float* out) {
   constexpr int kWide = 7;
@@ -105,11 +126,11 @@ void MultiplyLine(const ImageShapes& shapes, const float* image, const float* fi
                              : end - first >= 4 && end - x > 1   ? 4
                                                                  : 1;
       x = std::min(x, end - pixels);
-      (pixels == kWide ? MultiplyPixels<kWide, kIsDepthwise>
-       : pixels == 4   ? MultiplyPixels<4, kIsDepthwise>
-                       : MultiplyPixels<1, kIsDepthwise>)(shapes, {taps, count},
-                                                        (x - first) * width.stride * channels,
-                                                        out + x * channels, ahead);
+      (pixels == kWide ? MultiplyPixels<kWide, kReach>
+       : pixels == 4   ? MultiplyPixels<4, kReach>
+                       : MultiplyPixels<1, kReach>)(shapes, {taps, count},
+                                                  (x - first) * width.stride * channels,
+                                                  out + x * channels, ahead);
       x += pixels;
     }
   }
@@ -125,7 +146,9 @@ class ThinGroups final : public ImageConvolution {
     const int64_t image_size = shapes_.height.inputs * shapes_.width.inputs * shapes_.channels;
     const int64_t tap_count = shapes_.height.taps * shapes_.width.taps;
     const int64_t group = shapes_.channels / shapes_.groups;
-    const auto multiply = group == 1 ? MultiplyLine<true> : MultiplyLine<false>;
+    const auto multiply = group == 1   ? MultiplyLine<Reach::kOneLane>
+                          : group <= 4 ? MultiplyLine<Reach::kFourLanes>
+                                       : MultiplyLine<Reach::kVector>;
     const auto cycles = static_cast<double>(line_size * (tap_count * group + 4)) / kLanes;
     ForEachRange(shapes_.batch * lines, cycles, [&](Range range) {
       const Scratch<Tap> taps(tap_count);
