@@ -84,7 +84,7 @@ def test_convolutions_with_an_activation(layout, side, in_group, stride):
     check(lambda x, w: jax.nn.relu(conv(x, w, stride, layout)).astype(np.int16), x, w)
 
 
-@pytest.mark.parametrize("in_group", [1, 2])
+@pytest.mark.parametrize("in_group", [1, 2, 4])
 def test_thin_groups_with_an_activation(in_group):
     x, w = whole(2, 223, 200, 48), whole(3, 3, in_group, 48)
     check(lambda x, w: jax.nn.relu6(conv(x, w, 2)).astype(np.int16), x, w)
