@@ -1,4 +1,4 @@
-"""Draws docs/speed.svg from the tables in docs/performance.md. It needs matplotlib."""
+"""Draws docs/speed.svg from the table of workloads in docs/performance.md. It needs matplotlib."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,8 @@ ROW = re.compile(r"^\| (\w+) \| (\w+) \| [\d.]+ \| ([\d.]+) \|", re.MULTILINE)
 
 
 def main() -> None:
-    found = ROW.findall((DOCS / "performance.md").read_text())
+    _, _, workloads = (DOCS / "performance.md").read_text().partition("## Workloads")
+    found = ROW.findall(workloads)
     rows = sorted((float(ratio), name, group) for name, group, ratio in found)
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tilerun", "font.size": 9})
     figure, axes = plt.subplots(figsize=(7, 8), layout="constrained")
