@@ -95,7 +95,8 @@ HWY_NOINLINE void MultiplyPixels(const ImageShapes& shapes, std::span<const Tap>
 template <Reach kReach>
 void MultiplyLine(const ImageShapes& shapes, const float* image, const float* filters, int64_t y,
                   Tap* taps, float* out) {
-  constexpr int kWide = 7;
+  // Groups keep their inputs in registers too, of which AVX2 has 16.
+  constexpr int kWide = kReach == Reach::kOneLane || kLanes > 8 ? 7 : 6;
   const auto& [height, width] = std::pair(shapes.height, shapes.width);
   const int64_t channels = shapes.channels;
   const int64_t tap_size = channels / shapes.groups * channels;
