@@ -34,7 +34,7 @@ def _range_of(dtype):
 def streamed(fn, *args):
     """Runs it, and checks that nothing as large as the weights was made."""
     compiled = jax.jit(fn).lower(*args).compile()
-    few_rows = any(a.ndim == 2 and len(a) <= 24 for a in args[:1])
+    few_rows = any(a.ndim == 2 and len(a) <= 16 for a in args[:1])
     assert "tilerun.weights_product" in compiled.as_text() or not few_rows
     assert compiled.memory_analysis().temp_size_in_bytes < max(a.size for a in args)
     return compiled(*args)

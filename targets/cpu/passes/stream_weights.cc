@@ -29,7 +29,7 @@ constexpr ir::Threshold<int64_t> kLeastGroup(16, /*least=*/2);
 // For up to so many rows, the library reads f32 weights without packing them.
 constexpr int64_t kMostRowsOfF32 = 6;
 // For more, a plain product does as well with weights of whole bytes and no scales.
-constexpr int64_t kMostStreamedRows = 24;
+constexpr int64_t kMostStreamedRows = 16;
 // Weights on the left need the result transposed, which for more rows would cost more than it
 // saves.
 constexpr int64_t kMostRowsIfOnLeft = 32;
