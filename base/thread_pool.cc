@@ -9,7 +9,6 @@
 #include "base/cpu_claim.h"
 #include "base/float_mode.h"
 #include "base/spin.h"
-#include "base/usable_cpus.h"
 
 namespace tilerun {
 namespace {
@@ -20,11 +19,6 @@ constexpr uint32_t kOpen = 1U << 31;
 constexpr std::chrono::microseconds kPatience{300};
 
 }  // namespace
-
-ThreadPool& ThreadPool::Shared() {
-  static auto* const pool = new ThreadPool(UsableCpuCount());
-  return *pool;
-}
 
 ThreadPool::ThreadPool(int thread_count) : shares_(std::max(thread_count, 1)) {
   for (int thread = 1; thread < thread_count; ++thread) {

@@ -14,9 +14,6 @@ namespace tilerun {
 // Runs the tasks of one loop at a time on several threads, the caller's among them.
 class ThreadPool {
  public:
-  // The process's compute pool, with a thread for each CPU that it may use. Never destroyed.
-  static ThreadPool& Shared();
-
   // `thread_count` includes the calling thread.
   explicit ThreadPool(int thread_count);
   ~ThreadPool();

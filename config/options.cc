@@ -21,6 +21,7 @@
 #include "base/log.h"
 #include "base/perf_map.h"
 #include "base/status.h"
+#include "base/tasks/thread_count.h"
 #include "config/chips.h"
 #include "config/message_reader.h"
 
@@ -34,10 +35,12 @@ using enum FieldRule::Scope;
 constexpr int64_t kMaxBytes = kMaxTiles * kMaxBytesPerTile;
 constexpr int64_t kMaxCount = std::numeric_limits<int64_t>::max();
 constexpr int64_t kMaxSeconds = 1'000'000;
+constexpr int64_t kMaxThreads = 1024;
 
 constexpr FieldRule kRules[] = {
     {"version", kProcess, "1", 1, 1},
     {"device_count", kProcess, "1", 1, kMaxDeviceCount},
+    {"threads", kProcess, "", 1, kMaxThreads},
     {"engine", kCompiling},
     {"dump_directory", kJit},
     {"fast_math", kCompiling},
@@ -322,6 +325,10 @@ void ApplyToProcess(const Options& options) {
                                   Level::kOff};
   SetLogLevel(kLevels.at(options.log_level()));
   if (options.perf_map()) StartPerfMap();
+  if (options.has_threads() && !ChooseThreadCount(options.threads())) {
+    Log(Level::kWarning, "`threads: %d` has no effect, as the compute threads are already in use",
+        options.threads());
+  }
 }
 
 }  // namespace tilerun::config

@@ -1,6 +1,6 @@
 #include "driver/collectives/exchange.h"
 
-#include "base/thread_pool.h"
+#include "base/tasks/parallel.h"
 
 namespace tilerun::collectives {
 namespace {
@@ -25,7 +25,7 @@ int64_t Exchange::BytesReceived(std::span<const int> group, int to) const {
 
 void Exchange::ForEach(int64_t count, int64_t bytes, absl::FunctionRef<void(int64_t)> task) {
   if (bytes >= kMinSharedBytes) {
-    ThreadPool::Shared().ParallelFor(count, task);
+    ParallelFor(count, task);
     return;
   }
   for (int64_t i = 0; i < count; ++i) task(i);

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
-#include "base/thread_pool.h"
+#include "base/tasks/parallel.h"
 #include "driver/collectives/shipment.h"
 
 namespace tilerun::collectives {
@@ -139,7 +139,7 @@ Team::Team(const Cliques& cliques, std::shared_ptr<const Roster> roster)
       other_processes_.push_back(process);
     }
   }
-  spins_ = local_count <= ThreadPool::Shared().thread_count();
+  spins_ = local_count <= ThreadCount();
 }
 
 Team::~Team() {

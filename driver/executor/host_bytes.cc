@@ -7,7 +7,7 @@
 
 #include "base/aligned_bytes.h"
 #include "base/arithmetic.h"
-#include "base/thread_pool.h"
+#include "base/tasks/parallel.h"
 
 namespace tilerun {
 namespace {
@@ -23,11 +23,10 @@ void InParts(int64_t size, Part part) {
     if (size > 0) part(0, size);
     return;
   }
-  ThreadPool& pool = ThreadPool::Shared();
-  const int64_t tasks = std::min<int64_t>(pool.thread_count(), size / kMinBytesPerTask);
+  const int64_t tasks = std::min<int64_t>(ThreadCount(), size / kMinBytesPerTask);
   const int64_t step = RoundUp(CeilDiv(size, tasks), kLine);
-  pool.ParallelFor(CeilDiv(size, step),
-                   [&](int64_t task) { part(task * step, std::min(step, size - task * step)); });
+  ParallelFor(CeilDiv(size, step),
+              [&](int64_t task) { part(task * step, std::min(step, size - task * step)); });
 }
 
 }  // namespace

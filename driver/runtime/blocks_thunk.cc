@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/scratch.h"
-#include "base/thread_pool.h"
+#include "base/tasks/parallel.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -48,9 +48,8 @@ class BlocksThunk final : public Thunk {
       failure.Update(status);
     };
     // With too few tasks for the threads, they share each kernel instead.
-    ThreadPool& pool = ThreadPool::Shared();
-    if (task_count_ >= pool.thread_count()) {
-      pool.ParallelFor(task_count_, run_task);
+    if (task_count_ >= ThreadCount()) {
+      ParallelFor(task_count_, run_task);
     } else {
       for (int64_t task = 0; task < task_count_; ++task) run_task(task);
     }

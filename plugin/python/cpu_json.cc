@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "base/thread_pool.h"
+#include "base/tasks/parallel.h"
 #include "targets/sim/device/json_writer.h"
 
 namespace tilerun::plugin {
@@ -44,7 +44,7 @@ void Write(const cpu::TimeEvent& event, JsonWriter& json) {
 
 std::string ToJson(const cpu::TimeRecord& record, const cpu::Peaks& peaks) {
   JsonWriter json;
-  json.Open('{').Key("threads").Int(ThreadPool::Shared().thread_count());
+  json.Open('{').Key("threads").Int(ThreadCount());
   json.Key("peak_flops").Real(peaks.flops).Key("peak_bandwidths").Open('[');
   for (const auto& [bytes, rate] : peaks.bandwidths)
     json.Open('[').Int(bytes).Real(rate).Close(']');

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "base/thread_pool.h"
+#include "base/tasks/parallel.h"
 #include "driver/runtime/counting_thunk.h"
 #include "driver/runtime/mirror.h"
 #include "targets/cpu/codegen/abi.h"
@@ -49,7 +49,7 @@ class KernelThunk : public Thunk {
   absl::Status Perform(RunContext& run) const override {
     const auto buffers = run.Addresses(inputs(), outputs());
     if (task_count_ > 1) {
-      ThreadPool::Shared().ParallelFor(task_count_, [&](int64_t task) {
+      ParallelFor(task_count_, [&](int64_t task) {
         const library::Range steps = library::PartOf(step_count_, task_count_, task);
         function_(buffers.data(), steps.begin, steps.end);
       });

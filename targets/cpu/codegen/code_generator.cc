@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "base/thread_pool.h"
+#include "base/tasks/parallel.h"
 #include "targets/cpu/codegen/backend.h"
 #include "targets/cpu/codegen/loop_emitter.h"
 #include "targets/cpu/codegen/routine_emitter.h"
@@ -121,7 +121,6 @@ absl::StatusOr<std::vector<std::string>> CodeGenerator::Compile() const {
   }
   std::ranges::stable_sort(largest_first, std::greater(), &Function::size);
 
-  ThreadPool& pool = ThreadPool::Shared();
   const auto count = std::min<int64_t>({std::ssize(functions_), HostMachine().cores,
                                         std::llround(std::ceil(total / kLeastModuleSize))});
   std::vector<std::vector<const Function*>> modules(count);
@@ -133,7 +132,7 @@ absl::StatusOr<std::vector<std::string>> CodeGenerator::Compile() const {
   }
 
   std::vector<absl::StatusOr<std::string>> compiled(count);
-  pool.ParallelFor(count, [&](int64_t i) {
+  ParallelFor(count, [&](int64_t i) {
     compiled[i] = CompileFunctions(modules[i], allocations_, fast_math_);
   });
   std::vector<std::string> objects;

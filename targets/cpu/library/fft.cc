@@ -91,9 +91,7 @@ class RealDft {
       remix_(from, factors_.data(), half_,
              {1 + part * kPlacesAtOnce, 1 + std::min((part + 1) * kPlacesAtOnce, half_ / 2)}, to);
     };
-    half_ / 2 <= kPlacesAtOnce
-        ? remix(0)
-        : ThreadPool::Shared().ParallelFor(CeilDiv(half_ / 2, kPlacesAtOnce), remix);
+    half_ / 2 <= kPlacesAtOnce ? remix(0) : ParallelFor(CeilDiv(half_ / 2, kPlacesAtOnce), remix);
   }
 
   const int64_t lines_, length_, half_;
@@ -140,8 +138,7 @@ class RealDftInGroups {
         body(last_ && i + 1 == groups_ ? *last_ : whole_, i * lines_in_group_);
     };
     // Threads can share each of a few long lines instead.
-    if (length_ > kLongLine && groups_ < 2 * int64_t{ThreadPool::Shared().thread_count()})
-      return run({0, groups_});
+    if (length_ > kLongLine && groups_ < 2 * int64_t{ThreadCount()}) return run({0, groups_});
     ForEachRange(groups_, 4 * static_cast<double>(lines_in_group_ * length_), run);
   }
 

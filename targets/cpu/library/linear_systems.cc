@@ -143,8 +143,8 @@ bool TriangularSolve(const MatrixProblem& p) {
   if (tasks == 1) {
     solve(p, flags, {0, p.c});
   } else {
-    ThreadPool::Shared().ParallelFor(
-        tasks, [&](int64_t task) { solve(p, flags, PartOf(p.c, tasks, task, /*unit=*/16)); });
+    ParallelFor(tasks,
+                [&](int64_t task) { solve(p, flags, PartOf(p.c, tasks, task, /*unit=*/16)); });
   }
   return true;
 }

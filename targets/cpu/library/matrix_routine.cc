@@ -97,7 +97,7 @@ class MatrixKernel final : public LibraryKernel {
   }
 
   absl::Status Run(const RunInfo&, Operands operands, Results results) const override {
-    ThreadPool::Shared().ParallelFor(tasks_, [&](int64_t task) {
+    ParallelFor(tasks_, [&](int64_t task) {
       const Range range = PartOf(batch_, tasks_, task, AtOnce());
       ProblemsInLanes some = problems_;
       const auto move_to = [&](int64_t b) {

@@ -78,8 +78,7 @@ void SplitAndSort(std::span<uint64_t> words, uint64_t* spare, Field top) {
     return words.subspan(range.begin, range.size());
   };
   const Scratch<uint32_t> next(parts * buckets);
-  ThreadPool::Shared().ParallelFor(
-      parts, [&](int64_t part) { Count(part_words(part), top, &next[part * buckets]); });
+  ParallelFor(parts, [&](int64_t part) { Count(part_words(part), top, &next[part * buckets]); });
   const Scratch<uint32_t> starts(buckets + 1);
   uint32_t start = 0;
   for (int64_t b = 0; b < buckets; ++b) {
@@ -87,8 +86,8 @@ void SplitAndSort(std::span<uint64_t> words, uint64_t* spare, Field top) {
     for (int64_t p = 0; p < parts; ++p) start += std::exchange(next[p * buckets + b], start);
   }
   starts[buckets] = start;
-  ThreadPool::Shared().ParallelFor(
-      parts, [&](int64_t part) { Deal(part_words(part), top, &next[part * buckets], spare); });
+  ParallelFor(parts,
+              [&](int64_t part) { Deal(part_words(part), top, &next[part * buckets], spare); });
 
   // Each range takes the buckets that start in it.
   ForEachRange(size, /*cycles_each=*/12, [&](Range range) {

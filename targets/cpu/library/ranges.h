@@ -6,7 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/arithmetic.h"
-#include "base/thread_pool.h"
+#include "base/tasks/parallel.h"
 
 namespace tilerun::library {
 
@@ -29,8 +29,7 @@ inline Range PartOf(int64_t size, int64_t count, int64_t part, int64_t unit = 1)
 // How many threads can share work of about `cycles` and each gain from the hand-off.
 inline int64_t UsefulThreads(double cycles) {
   constexpr double kMinCyclesPerThread = 10'000;
-  return static_cast<int64_t>(
-      std::clamp<double>(cycles / kMinCyclesPerThread, 1, ThreadPool::Shared().thread_count()));
+  return static_cast<int64_t>(std::clamp<double>(cycles / kMinCyclesPerThread, 1, ThreadCount()));
 }
 
 // Covers [0, count) with calls of `body`, in parallel where that pays. The items must be
@@ -38,7 +37,7 @@ inline int64_t UsefulThreads(double cycles) {
 inline void ForEachRange(int64_t count, double cycles_each, absl::FunctionRef<void(Range)> body) {
   const int64_t threads = UsefulThreads(static_cast<double>(count) * cycles_each);
   const int64_t tasks = std::min(count, threads == 1 ? 1 : 4 * threads);
-  ThreadPool::Shared().ParallelFor(tasks, [&](int64_t task) { body(PartOf(count, tasks, task)); });
+  ParallelFor(tasks, [&](int64_t task) { body(PartOf(count, tasks, task)); });
 }
 
 }  // namespace tilerun::library

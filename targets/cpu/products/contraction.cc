@@ -9,7 +9,7 @@
 #include "base/float_mode.h"
 #include "base/scratch.h"
 #include "base/status.h"
-#include "base/thread_pool.h"
+#include "base/tasks/parallel.h"
 #include "targets/cpu/products/multiplier.h"
 
 namespace tilerun::library {
@@ -117,7 +117,7 @@ class RealContraction final : public Contraction {
     const int64_t tasks = depth_parts_ * tasks_per_part_;
     const ScopedFlushSubnormals flush;
     if (is_parallel_) {
-      ThreadPool::Shared().ParallelFor(tasks, run_task);
+      ParallelFor(tasks, run_task);
     } else {
       for (int64_t task = 0; task < tasks; ++task) run_task(task);
     }

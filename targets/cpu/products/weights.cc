@@ -19,7 +19,7 @@ constexpr int64_t kLinesAtOnce = 16;
 constexpr int64_t kMostRowsAtMemoryRate = 4;
 
 void RunTasks(int64_t count, double cycles, absl::FunctionRef<void(int64_t)> task) {
-  if (UsefulThreads(cycles) > 1) return ThreadPool::Shared().ParallelFor(count, task);
+  if (UsefulThreads(cycles) > 1) return ParallelFor(count, task);
   for (int64_t i = 0; i < count; ++i) task(i);
 }
 

@@ -44,7 +44,7 @@ class Winograd final : public ImageConvolution {
       : shapes_(shapes), gemm_(gemm), feature_blocks_(CeilDiv(shapes.features, kSide)) {
     const int64_t strips = CeilDiv(PatchCount(shapes), kRegisterTileRows);
     const int64_t fitting = HostMachine().l2_bytes / (4 * kPoints * kSide * 4);
-    const int64_t threads = ThreadPool::Shared().thread_count();
+    const int64_t threads = ThreadCount();
     patch_blocks_ =
         CeilDiv(strips, std::clamp<int64_t>(fitting, 54, kMostPatches) / kRegisterTileRows);
     while (patch_blocks_ * feature_blocks_ % threads != 0 &&
@@ -64,7 +64,7 @@ class Winograd final : public ImageConvolution {
   }
 
   void Run(const float* input, const float* filters, Destination out) const override {
-    ThreadPool::Shared().ParallelFor(patch_blocks_ * feature_blocks_, [&](int64_t task) {
+    ParallelFor(patch_blocks_ * feature_blocks_, [&](int64_t task) {
       const Task share = {
           input, filters,
           PartOf(PatchCount(shapes_), patch_blocks_, task / feature_blocks_, kRegisterTileRows),

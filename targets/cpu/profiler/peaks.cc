@@ -62,16 +62,15 @@ constexpr int64_t kLargestBytes = 256 << 20;
 
 // Each thread does `work` of something, at the best of a few tries.
 double BestRate(int64_t work, absl::FunctionRef<float(int64_t thread)> body) {
-  ThreadPool& pool = ThreadPool::Shared();
   std::atomic<float> result;
   std::chrono::duration<double> least = std::chrono::hours(1);
   for (int attempt = 0; attempt < 8; ++attempt) {
     const auto start = std::chrono::steady_clock::now();
-    pool.ParallelFor(pool.thread_count(), [&](int64_t thread) { result = body(thread); });
+    ParallelFor(ThreadCount(), [&](int64_t thread) { result = body(thread); });
     least =
         std::min<std::chrono::duration<double>>(least, std::chrono::steady_clock::now() - start);
   }
-  return static_cast<double>(work * pool.thread_count()) / least.count();
+  return static_cast<double>(work * ThreadCount()) / least.count();
 }
 
 }  // namespace
@@ -81,7 +80,7 @@ Peaks MeasurePeaks() {
   Peaks peaks = {
       BestRate(kFlops, [](int64_t) { return HWY_DYNAMIC_DISPATCH(Multiply)(0.5F, kFlops); })};
 
-  const int64_t threads = ThreadPool::Shared().thread_count();
+  const int64_t threads = ThreadCount();
   const auto count_for = [&](int64_t bytes) { return RoundUp(bytes / 4 / threads, 1024); };
   const AlignedBytes memory = AllocateAligned(count_for(kLargestBytes) * threads * 4);
   auto* const data = reinterpret_cast<float*>(memory.get());
