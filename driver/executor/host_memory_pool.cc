@@ -2,13 +2,10 @@
 
 #include <malloc.h>
 #include <pthread.h>
-#include <sys/mman.h>
 #include <sys/sysinfo.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <ctime>
@@ -27,7 +24,6 @@ namespace {
 
 constexpr int64_t kMinCached = 4 << 10;    // Below this, malloc's own caches are quicker.
 constexpr int64_t kMinMapped = 128 << 10;  // From here on, blocks come straight from the kernel.
-constexpr int64_t kHugePage = 2 << 20;
 constexpr int64_t kMinCacheBound = int64_t{32} << 20;
 constexpr int64_t kMaxCacheBound = int64_t{2} << 30;
 
@@ -37,9 +33,6 @@ constexpr int64_t kMinTrimmed = 4 << 20;
 constexpr size_t kIdleTicks = 2;
 constexpr size_t kBusyTicks = 20;
 constexpr double kIdleShareOfCpu = 0.1;
-
-// Addresses that agree modulo this share cache sets, and make loads wait for unrelated stores.
-constexpr int64_t kAliasingPeriod = 4096;
 
 int64_t HostMemoryLimit() {
   int64_t limit = std::numeric_limits<int64_t>::max() / 2;
@@ -56,9 +49,11 @@ int64_t HostMemoryLimit() {
   return limit + swap;
 }
 
-// Eight sizes for each power of two, so that near sizes share blocks.
+// A few sizes for each power of two, so that near sizes share blocks. In a huge page, what a block
+// does not use takes memory too, so mapped blocks fit more closely.
 int64_t CapacityFor(int64_t size) {
-  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size)) / 8);
+  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size))) /
+                    (size < kMinMapped ? 8 : 64);
   return RoundUp(size, std::min(step, kHugePage));
 }
 
@@ -74,39 +69,11 @@ std::byte* AllocateFromHeap(int64_t size) {
 
 void FreeToHeap(std::byte* data) { std::free(data - static_cast<size_t>(data[-1])); }
 
-int64_t MappedLength(int64_t capacity) {
-  return RoundUp(capacity + kAliasingPeriod, sysconf(_SC_PAGESIZE));
-}
-
-std::byte* Map(int64_t capacity) {
-  const int64_t length = MappedLength(capacity);
-  const int64_t slack = capacity >= kHugePage ? kHugePage : 0;
-  void* mapped =
-      mmap(nullptr, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return nullptr;
-  auto* start = static_cast<std::byte*>(mapped);
-  if (slack > 0) {
-    const auto address = reinterpret_cast<intptr_t>(start);
-    const int64_t head = RoundUp(address, kHugePage) - address;
-    if (head > 0) munmap(start, head);
-    start += head;
-    munmap(start + length, slack - head);
-    madvise(start, length, MADV_HUGEPAGE);
-  }
-  // Stepping by 17 lines visits all 64 offsets, and keeps consecutive blocks far apart.
-  static std::atomic<uint32_t> count = 0;
-  return start + kAlignment * 17 * count++ % kAliasingPeriod;
-}
-
-std::byte* Obtain(int64_t capacity) {
-  return capacity < kMinMapped ? AllocateFromHeap(capacity) : Map(capacity);
-}
-
 void GiveBack(std::byte* data, int64_t capacity) {
   if (capacity < kMinMapped) {
     FreeToHeap(data);
   } else {
-    munmap(data - reinterpret_cast<uintptr_t>(data) % kAliasingPeriod, MappedLength(capacity));
+    PageSource::GiveBack(data, capacity);
   }
 }
 
@@ -140,16 +107,19 @@ absl::StatusOr<std::byte*> HostMemoryPool::Allocate(int64_t size) {
   const std::scoped_lock lock(mutex_);
   if (size < kMinCached || size > limit_ - live_bytes_) return Exhausted(size);
   const int64_t capacity = CapacityFor(size);
+  const auto obtain = [&] {
+    return capacity < kMinMapped ? AllocateFromHeap(capacity) : pages_.Take(capacity);
+  };
   std::byte* data = nullptr;
   if (const auto found = cache_.find(capacity); found != cache_.end() && !found->second.empty()) {
     data = found->second.back().data;  // The newest is the likeliest to be in the CPU's caches.
     found->second.pop_back();
     cached_bytes_ -= capacity;
   } else {
-    if (capacity <= limit_ - live_bytes_ - cached_bytes_) data = Obtain(capacity);
+    if (capacity <= limit_ - live_bytes_ - cached_bytes_) data = obtain();
     if (data == nullptr) {
       while (const std::optional<Block> block = Evict(0)) GiveBack(block->data, block->capacity);
-      data = Obtain(capacity);
+      data = obtain();
     }
     if (data == nullptr) return Exhausted(size);
   }

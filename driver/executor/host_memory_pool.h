@@ -12,6 +12,7 @@
 #include <unordered_map>
 
 #include "absl/status/statusor.h"
+#include "driver/executor/page_source.h"
 
 namespace tilerun {
 
@@ -60,6 +61,7 @@ class HostMemoryPool {
 
   mutable std::mutex mutex_;                              // Guards all below.
   std::unordered_map<int64_t, std::deque<Block>> cache_;  // By capacity, oldest first.
+  PageSource pages_;
   int64_t cached_bytes_ = 0;
   int64_t live_bytes_ = 0;
   int64_t peak_live_bytes_ = 0;

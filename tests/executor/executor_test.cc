@@ -9,6 +9,7 @@
 #include "base/aligned_bytes.h"
 #include "driver/executor/host_backed_device.h"
 #include "driver/executor/host_memory_pool.h"
+#include "driver/executor/page_source.h"
 #include "driver/executor/stream.h"
 #include "tests/executor/every_device.h"
 
@@ -122,6 +123,20 @@ TEST(HostMemoryPools, ReuseAlignAndSpreadBlocks) {
     pool.Free(data, size - 1);
   }
   EXPECT_EQ(offsets.size(), 4U);
+}
+
+TEST(PageSources, PutSmallBlocksInOneHugePageAndFreeThemAlone) {
+  constexpr int64_t kSize = 300'000;
+  PageSource pages;
+  std::byte* const first = pages.Take(kSize);
+  std::byte* const second = pages.Take(kSize);
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(first) / kHugePage,
+            reinterpret_cast<uintptr_t>(second + kSize) / kHugePage);
+  std::fill_n(second, kSize, std::byte{2});
+  std::fill_n(first, kSize, std::byte{1});
+  PageSource::GiveBack(first, kSize);
+  EXPECT_EQ(std::count(second, second + kSize, std::byte{2}), kSize);
+  PageSource::GiveBack(second, kSize);
 }
 
 TEST(HostMemoryPools, KeepTheCacheAndTheTotalBounded) {
