@@ -17,6 +17,8 @@ constexpr int64_t kLinesAtOnce = 16;
 // With more rows, arithmetic sets the pace and not memory. Long stretches then save more than
 // keeping the sums in the first-level cache would.
 constexpr int64_t kMostRowsAtMemoryRate = 4;
+// The CPU needs a few lines of the cache to notice a stream.
+constexpr int64_t kLeastStreamBytes = 4096;
 
 void RunTasks(int64_t count, double cycles, absl::FunctionRef<void(int64_t)> task) {
   if (UsefulThreads(cycles) > 1) return ParallelFor(count, task);
@@ -112,6 +114,14 @@ void WeightsProduct::StreamAlongColumns(const Call& call) const {
     // In place, rows that are a power of two apart halve the speed on AMD's CPUs.
     const Scratch<float> x(call.rows * lines);
     for (int64_t k = own.begin, end = 0; k < own.end; k = end) {
+      end = k + (GroupEnd(k, own.end) - k) / kStreams * kStreams;
+      if (call.rows <= 2 &&
+          layout_.storage().BytesOf((end - k) * columns) >= kStreams * kLeastStreamBytes &&
+          !layout_.is_packed) {
+        code_.add_streams({call.x + k, call.rows, depth}, LinesOf(call, {k, end}, block),
+                          ScalesAt(call, k, block.begin), out);
+        continue;
+      }
       end = GroupEnd(k, std::min(k + lines, own.end));
       for (int64_t r = 0; r < call.rows; ++r) {
         std::copy_n(call.x + r * depth + k, end - k, &x[r * lines]);

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <numeric>
 
+#include "absl/functional/function_ref.h"
+#include "base/scratch.h"
 #include "compiler/eval/convert.h"
 #include "targets/cpu/library/simd.h"
 
@@ -13,205 +14,13 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "targets/cpu/products/weight_formats-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tilerun::library::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-using Whole = hn::ScalableTag<float>;
-using Single = hn::CappedTag<float, 1>;
-constexpr int64_t kLanes = hn::MaxLanes(Whole());
 constexpr int64_t kCacheLine = 64;
-
-template <typename To, typename D, typename From>
-HWY_INLINE auto LoadAs(D /*d*/, const From* from) {
-  return hn::PromoteTo(hn::Rebind<To, D>(), hn::LoadU(hn::Rebind<From, D>(), from));
-}
-
-template <typename D, typename Bits>
-HWY_INLINE auto FromHalves(D d, Bits bits) {
-  return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
-}
-
-// Each format loads one vector of its elements as f32. Some are quicker with LoadTwo, whose lanes
-// are in another order if they have PutInOrder.
-struct F32 {
-  using Stored = float;
-  template <typename D>
-  static HWY_INLINE auto Load(D d, const Stored* from, const float*) {
-    return hn::LoadU(d, from);
-  }
-};
-
-struct Bf16 {
-  using Stored = uint16_t;
-  template <typename D>
-  static HWY_INLINE auto Load(D d, const Stored* from, const float*) {
-    return hn::BitCast(d, hn::ShiftLeft<16>(LoadAs<uint32_t>(d, from)));
-  }
-};
-
-// Highway's own conversion, without the instruction, loses infinities and NaNs.
-constexpr bool kHasHalves =
-    HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON;
-
-struct F16 {
-  using Stored = uint16_t;
-  template <typename D>
-  static HWY_INLINE auto Load(D d, const Stored* from, const float*) {
-    if constexpr (kHasHalves) {
-      return FromHalves(d, hn::LoadU(hn::Rebind<Stored, D>(), from));
-    } else {
-      const hn::RebindToSigned<D> di;
-      const auto bits = LoadAs<int32_t>(d, from);
-      const auto size = hn::And(bits, hn::Set(di, 0x7fff));
-      const auto bias = hn::IfThenElse(hn::Gt(size, hn::Set(di, 0x7bff)), hn::Set(di, 224 << 23),
-                                       hn::Set(di, 112 << 23));
-      const auto normal = hn::BitCast(d, hn::Add(hn::ShiftLeft<13>(size), bias));
-      const auto tiny = hn::Mul(hn::ConvertTo(d, size), hn::Set(d, 0x1p-24F));
-      const auto is_tiny = hn::RebindMask(d, hn::Lt(size, hn::Set(di, 0x400)));
-      return hn::Or(hn::IfThenElse(is_tiny, tiny, normal),
-                    hn::BitCast(d, hn::ShiftLeft<16>(hn::Xor(bits, size))));
-    }
-  }
-};
-
-template <typename T>
-struct Integer {
-  using Stored = T;
-  template <typename D>
-  static HWY_INLINE auto Load(D d, const Stored* from, const float*) {
-    return hn::ConvertTo(d, LoadAs<int32_t>(d, from));
-  }
-};
-
-// Two integers to a byte.
-template <bool kSigned>
-struct Nibbles {
-  using Stored = uint8_t;
-
-#if HWY_TARGET == HWY_AVX3
-  // The even elements, and the odd ones.
-  static HWY_INLINE void LoadTwo(const Stored* from, const float* table, hn::Vec<Whole>* two) {
-    const auto codes = LoadAs<uint32_t>(Whole(), from);
-    two[0] = hn::TableLookupLanes(hn::LoadU(Whole(), table), hn::Indices512<float>{codes.raw});
-    two[1] = hn::TableLookupLanes(hn::LoadU(Whole(), table),
-                                  hn::Indices512<float>{hn::ShiftRight<4>(codes).raw});
-  }
-
-  static HWY_INLINE void PutInOrder(hn::Vec<Whole>* two) {
-    const hn::RebindToUnsigned<Whole> du;
-    const auto lanes = hn::Iota(du, 0);
-    const auto lower =
-        hn::Or(hn::ShiftRight<1>(lanes), hn::ShiftLeft<4>(hn::And(lanes, hn::Set(du, 1))));
-    const __m512 even = two[0].raw;
-    two[0].raw = _mm512_permutex2var_ps(even, lower.raw, two[1].raw);
-    two[1].raw = _mm512_permutex2var_ps(even, hn::Add(lower, hn::Set(du, 8)).raw, two[1].raw);
-  }
-#endif
-
-  template <typename D>
-  static HWY_INLINE auto Load(D d, const Stored* from, [[maybe_unused]] const float* table) {
-    const hn::RebindToUnsigned<D> du;
-    const auto spread = [&](auto tag, int64_t first) HWY_ATTR {
-      uint32_t word = 0;
-      std::memcpy(&word, from + first, (hn::MaxLanes(tag) + 1) / 2);
-      return hn::Set(tag, word);
-    };
-    const auto places = hn::ShiftLeft<2>(hn::And(hn::Iota(du, 0), hn::Set(du, 7)));
-#if HWY_TARGET == HWY_AVX3
-    if constexpr (hn::MaxLanes(D()) == 16) {
-      // The lookup ignores all but the four low bits of an index.
-      const hn::Half<decltype(du)> half;
-      const auto codes = hn::Combine(du, spread(half, 4), spread(half, 0)) >> places;
-      return hn::TableLookupLanes(hn::LoadU(d, table), hn::Indices512<float>{codes.raw});
-    } else
-#endif
-    {
-      const hn::RebindToSigned<D> di;
-      const auto high = spread(du, 0) << hn::Sub(hn::Set(du, 28), places);
-      return hn::ConvertTo(d, kSigned ? hn::ShiftRight<28>(hn::BitCast(di, high))
-                                      : hn::BitCast(di, hn::ShiftRight<28>(high)));
-    }
-  }
-};
-
-struct ByTable {
-  using Stored = uint8_t;
-  template <typename D>
-  static HWY_INLINE auto Load(D d, const Stored* from, const float* table) {
-    return hn::GatherIndex(d, table, LoadAs<int32_t>(d, from));
-  }
-};
-
-// With its bits in the place of an f16's, a number is 256 times too small. Adding one to the bits
-// of a NaN carries into the exponent's top bit, which then makes it a NaN there too.
-struct F8E4M3FN {
-  using Stored = int8_t;
-  template <typename D>
-  static HWY_INLINE auto Load(D d, const Stored* from, const float*) {
-    return hn::Mul(FromHalves(d, AsHalves(hn::Rebind<int16_t, D>(), from)), hn::Set(d, 256));
-  }
-
-#if HWY_TARGET != HWY_SCALAR
-  template <typename V>
-  static HWY_INLINE void LoadTwo(const Stored* from, const float*, V* two) {
-    const hn::DFromV<V> d;
-    const hn::Rebind<int16_t, decltype(d)> half;
-    const auto halves = AsHalves(hn::Twice<decltype(half)>(), from);
-    two[0] = hn::Mul(FromHalves(d, hn::LowerHalf(half, halves)), hn::Set(d, 256));
-    two[1] = hn::Mul(FromHalves(d, hn::UpperHalf(half, halves)), hn::Set(d, 256));
-  }
-#endif
-
-  template <typename D>
-  static HWY_INLINE auto AsHalves(D d, const Stored* from) {
-    const auto bits = hn::And(hn::ShiftLeft<7>(LoadAs<int16_t>(d, from)),
-                              hn::Set(d, static_cast<int16_t>(0xbf80)));
-    return hn::Or(bits, hn::And(hn::Add(bits, hn::Set(d, 0x80)), hn::Set(d, 0x4000)));
-  }
-};
-
-template <typename Format>
-constexpr int64_t kBits = 8 * sizeof(typename Format::Stored);
-template <bool kSigned>
-constexpr int64_t kBits<Nibbles<kSigned>> = 4;
-
-// Up to the byte that holds an element, whose index is not negative.
-template <typename Format>
-constexpr int64_t BytesOf(int64_t index) {
-  return kBits<Format> == 4 ? index >> 1 : index * (kBits<Format> / 8);
-}
-
-// `at` holds the element `index`, which for more than one lane starts a byte.
-template <typename Format, typename D>
-HWY_INLINE auto Load(D d, const std::byte* at, int64_t index, const float* table) {
-  const auto* const stored = reinterpret_cast<const typename Format::Stored*>(at);
-  if constexpr (kBits<Format> == 4 && hn::MaxLanes(D()) == 1) {
-    return hn::Set(d, table[*stored >> (index % 2 * 4) & 15]);
-  } else {
-    return Format::Load(d, stored, table);
-  }
-}
-
-template <typename Format, typename D, int kVectors>
-HWY_INLINE void LoadVectors(const std::byte* at, int64_t index, const float* table,
-                            hn::Vec<D>* vectors) {
-  constexpr int64_t kStep = hn::MaxLanes(D());
-  using Stored = const typename Format::Stored*;
-  constexpr bool kInTwos =
-      kVectors % 2 == 0 && requires(Stored from) { Format::LoadTwo(from, table, vectors); };
-  constexpr int kAtOnce = kInTwos ? 2 : 1;
-  TILERUN_UNROLL for (int v = 0; v < kVectors; v += kAtOnce) {
-    const std::byte* const from = at + BytesOf<Format>(v * kStep);
-    if constexpr (kInTwos) {
-      Format::LoadTwo(reinterpret_cast<Stored>(from), table, vectors + v);
-    } else {
-      vectors[v] = Load<Format>(D(), from, index + v * kStep, table);
-    }
-  }
-}
 
 template <int64_t kBytes>
 HWY_INLINE void Prefetch(const std::byte* first) {
@@ -220,12 +29,14 @@ HWY_INLINE void Prefetch(const std::byte* first) {
 }
 
 // Covers as many columns from `first` on as whole register tiles do, and returns where they end.
-template <typename Format, typename D, int kRows, int kVectors>
-HWY_NOINLINE int64_t AddRegisterTiles(Rows<const float> x, WeightLines lines, const float* scales,
-                                      Rows<float> out, int64_t first) {
+template <typename Format, typename D, int kRows, int kVectors, bool kAreStreams>
+HWY_INLINE int64_t AddInlineTiles(Rows<const float> x, WeightLines lines, const float* scales,
+                                  Rows<float> out, int64_t first) {
   const D d;
   constexpr int64_t kStep = hn::MaxLanes(D());
   constexpr int64_t kColumns = kVectors * kStep;
+  constexpr bool kInSeveral = VectorsAtOnce<Format>(kVectors) > 1;
+  constexpr int kAtOnce = kInSeveral ? VectorsAtOnce<Format>(kVectors) : std::min(kVectors, 2);
   const int64_t step = BytesOf<Format>(lines.step);
   // Memory is quickest in its own order, so that is how the next lines are fetched.
   const int64_t line_bytes = BytesOf<Format>(lines.length);
@@ -238,13 +49,22 @@ HWY_NOINLINE int64_t AddRegisterTiles(Rows<const float> x, WeightLines lines, co
     }
     const std::byte* weights = lines.data + BytesOf<Format>(first);
     for (int64_t k = 0; k < lines.count; ++k, weights += step) {
-      Prefetch<BytesOf<Format>(kColumns)>(next_line + fetched);
-      fetched += BytesOf<Format>(kColumns);
-      constexpr int kAtOnce = std::min(kVectors, 2);
+      if constexpr (!kAreStreams) {
+        Prefetch<BytesOf<Format>(kColumns)>(next_line + fetched);
+        fetched += BytesOf<Format>(kColumns);
+      }
       TILERUN_UNROLL for (int v = 0; v < kVectors; v += kAtOnce) {
+        const std::byte* const from = weights + BytesOf<Format>(v * kStep);
         hn::Vec<D> right[kAtOnce];
-        LoadVectors<Format, D, kAtOnce>(weights + BytesOf<Format>(v * kStep), first + v * kStep,
-                                        lines.table, right);
+        if constexpr (kInSeveral) {
+          Format::LoadSeveral(reinterpret_cast<const typename Format::Stored*>(from), lines.table,
+                              right);
+        } else {
+          TILERUN_UNROLL for (int i = 0; i < kAtOnce; ++i) {
+            right[i] = Load<Format>(d, from + BytesOf<Format>(i * kStep), first + (v + i) * kStep,
+                                    lines.table);
+          }
+        }
         TILERUN_UNROLL for (int r = 0; r < kRows; ++r) {
           const auto left = hn::Set(d, x.data[r * x.step + k]);
           TILERUN_UNROLL for (int i = 0; i < kAtOnce; ++i) sums[r][v + i] =
@@ -252,12 +72,17 @@ HWY_NOINLINE int64_t AddRegisterTiles(Rows<const float> x, WeightLines lines, co
         }
       }
     }
-    if constexpr (kVectors > 1 && requires { Format::PutInOrder(sums[0]); }) {
+    if constexpr (kInSeveral) {
       TILERUN_UNROLL for (auto& row : sums) {
-        TILERUN_UNROLL for (int v = 0; v < kVectors; v += 2) Format::PutInOrder(row + v);
+        TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) {
+          row[v] = hn::Mul(row[v], hn::Set(d, Format::Unit(v % kAtOnce)));
+        }
+        TILERUN_UNROLL for (int v = 0; v < kVectors; v += kAtOnce) {
+          if constexpr (Interleaves<Format>) Format::PutInOrder(row + v);
+        }
       }
     }
-    if (scales != nullptr)
+    if (!kAreStreams && scales != nullptr)
       Prefetch<kColumns * 4>(reinterpret_cast<const std::byte*>(scales + out.step + first));
     for (; fetched >= line_bytes && line_bytes > 0; fetched -= line_bytes) next_line += step;
     TILERUN_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -272,9 +97,26 @@ HWY_NOINLINE int64_t AddRegisterTiles(Rows<const float> x, WeightLines lines, co
   return first;
 }
 
+template <typename Format, typename D, int kRows, int kVectors>
+HWY_NOINLINE int64_t AddRegisterTiles(Rows<const float> x, WeightLines lines, const float* scales,
+                                      Rows<float> out, int64_t first) {
+  return AddInlineTiles<Format, D, kRows, kVectors, false>(x, lines, scales, out, first);
+}
+
 template <typename T>
 HWY_INLINE Rows<T> From(Rows<T> rows, int64_t first) {
   return {rows.data + first * rows.step, rows.count - first, rows.step};
+}
+
+// The columns from `first` on, which no wide register tile covers.
+template <typename Format>
+HWY_INLINE void AddLastColumns(Rows<const float> x, WeightLines lines, const float* scales,
+                               Rows<float> out, int64_t rows, int64_t first) {
+  for (int64_t r = 0; first < lines.length && r < rows; ++r) {
+    const int64_t rest =
+        AddRegisterTiles<Format, Whole, 1, 1>(From(x, r), lines, scales, From(out, r), first);
+    AddRegisterTiles<Format, Single, 1, 1>(From(x, r), lines, scales, From(out, r), rest);
+  }
 }
 
 // The most rows of a register tile of two vectors.
@@ -291,14 +133,33 @@ void AddLines(Rows<const float> x, WeightLines lines, const float* scales, Rows<
     int64_t done = add(x, lines, scales, out, 0);
     if (kLanes > 8 && rows == 1)
       done = AddRegisterTiles<Format, Whole, 1, (kLanes > 8 ? 4 : 8)>(x, lines, scales, out, done);
-    for (int64_t r = 0; done < lines.length && r < rows; ++r) {
-      const int64_t rest =
-          AddRegisterTiles<Format, Whole, 1, 1>(From(x, r), lines, scales, From(out, r), done);
-      AddRegisterTiles<Format, Single, 1, 1>(From(x, r), lines, scales, From(out, r), rest);
-    }
+    AddLastColumns<Format>(x, lines, scales, out, rows, done);
     x = From(x, rows);
     out = From(out, rows);
   }
+}
+
+template <typename Format, int kRows>
+void AddStreamsTo(Rows<const float> x, WeightLines lines, const float* scales, Rows<float> out) {
+  constexpr int kVectors = kRows == 1 && kLanes <= 8 && kBits<Format> <= 16 ? 8 : 4;
+  const int64_t apart = lines.count / kStreams;
+  for (int64_t k = 0; k < apart; ++k) {
+    float factors[kRows * kStreams];
+    TILERUN_UNROLL for (int i = 0; i < kRows * kStreams; ++i) {
+      factors[i] = x.data[i / kStreams * x.step + i % kStreams * apart + k];
+    }
+    const Rows<const float> left = {factors, kRows, kStreams};
+    const WeightLines right = {lines.data + k * BytesOf<Format>(lines.step), kStreams, lines.length,
+                               apart * lines.step, lines.table};
+    const int64_t done =
+        AddInlineTiles<Format, Whole, kRows, kVectors, true>(left, right, scales, out, 0);
+    AddLastColumns<Format>(left, right, scales, out, kRows, done);
+  }
+}
+
+template <typename Format>
+void AddStreams(Rows<const float> x, WeightLines lines, const float* scales, Rows<float> out) {
+  (x.count == 1 ? AddStreamsTo<Format, 1> : AddStreamsTo<Format, 2>)(x, lines, scales, out);
 }
 
 // A lane's sum is this short, so that its error stays that of a packed product.
@@ -317,9 +178,7 @@ HWY_NOINLINE void DotRegisterTile(Rows<const float> x, WeightLines lines, LineSc
   for (int64_t k = begin; k < end; ++group) {
     const int64_t stop = kScaled ? std::min(end, (group + 1) * scales.group) : end;
     for (; k < stop; k += hn::MaxLanes(D())) {
-      // The next tile's lines follow these, so this walks through them at the same rate.
       const int64_t done = BytesOf<Format>(k);
-      Prefetch<BytesOf<Format>(kLines * hn::MaxLanes(D()))>(lines.data + kLines * (step + done));
       TILERUN_UNROLL for (int j = 0; j < kLines; ++j) {
         auto right = Load<Format>(d, lines.data + j * step + done, k, lines.table);
         if constexpr (kScaled)
@@ -368,17 +227,107 @@ void DotFourLines(Rows<const float> x, WeightLines lines, LineScales scales, Row
   }
 }
 
+// Sets the sums of the first rows with kStreams lines. `x` has the order and the units of
+// LoadSeveral, whose stretches divide the lines and the groups.
+template <typename Format, int kRows>
+HWY_NOINLINE void DotInSeveral(Rows<const float> x, WeightLines lines, LineScales scales,
+                               Rows<float> out) {
+  const Whole d;
+  constexpr int64_t kStretch = Format::kSeveral * kLanes;
+  hn::Vec<Whole> sums[kRows][kStreams];
+  TILERUN_UNROLL for (auto& row : sums) { TILERUN_UNROLL for (auto& sum : row) sum = hn::Zero(d); }
+  const int64_t step = BytesOf<Format>(lines.step);
+  for (int64_t k = 0, group_end = scales.group; k < lines.length; k += kStretch) {
+    if (k == group_end) {
+      ++scales.data;
+      group_end += scales.group;
+    }
+    TILERUN_UNROLL for (int j = 0; j < kStreams; ++j) {
+      hn::Vec<Whole> right[Format::kSeveral];
+      Format::LoadSeveral(reinterpret_cast<const typename Format::Stored*>(lines.data + j * step +
+                                                                           BytesOf<Format>(k)),
+                          lines.table, right);
+      TILERUN_UNROLL for (int r = 0; r < kRows; ++r) {
+        const float* const left = x.data + r * x.step + k;
+        auto part = hn::Mul(hn::Load(d, left), right[0]);
+        TILERUN_UNROLL for (int i = 1; i < Format::kSeveral; ++i) {
+          part = hn::MulAdd(hn::Load(d, left + i * kLanes), right[i], part);
+        }
+        sums[r][j] = hn::MulAdd(part, hn::Set(d, scales.data[j * scales.step]), sums[r][j]);
+      }
+    }
+  }
+  TILERUN_UNROLL for (int r = 0; r < kRows; ++r) {
+    TILERUN_UNROLL for (int j = 0; j < kStreams; ++j) out.data[r * out.step + j] =
+        hn::GetLane(hn::SumOfLanes(d, sums[r][j]));
+  }
+}
+
+// Has `dot` set a row of sums for kStreams lines at a time, which are far apart. Returns the number
+// of lines that this covers.
+template <typename Format>
+int64_t DotStreams(WeightLines lines, LineScales scales, Rows<float> out,
+                   absl::FunctionRef<void(WeightLines, LineScales, Rows<float>)> dot) {
+  const Scratch<float> sums(out.count * kStreams);
+  const int64_t apart = lines.count / kStreams;
+  for (int64_t j = 0; j < apart; ++j) {
+    dot({lines.data + j * BytesOf<Format>(lines.step), kStreams, lines.length, apart * lines.step,
+         lines.table},
+        {scales.data + j * scales.step, apart * scales.step, scales.group},
+        {sums.data(), out.count, kStreams});
+    for (int64_t i = 0; i < out.count * kStreams; ++i)
+      out.data[i / kStreams * out.step + i % kStreams * apart + j] = sums[i];
+  }
+  return apart * kStreams;
+}
+
+// The same, with LoadSeveral. It covers no line unless that suits them.
+template <typename Format>
+int64_t DotStreamsInSeveral(Rows<const float> x, WeightLines lines, LineScales scales,
+                            Rows<float> out) {
+  if constexpr (LoadsSeveral<Format>) {
+    constexpr int64_t kStretch = Format::kSeveral * kLanes;
+    static constexpr float kOne = 1;
+    if (scales.data == nullptr) scales = {&kOne, 0, lines.length};
+    if (scales.group % kStretch != 0) return 0;
+    const Scratch<float> ordered(x.count * lines.length);
+    for (int64_t r = 0; r < x.count; ++r) {
+      for (int64_t k = 0; k < lines.length; k += kStretch) {
+        TILERUN_UNROLL for (int i = 0; i < Format::kSeveral; ++i) {
+          for (int64_t l = 0; l < kLanes; ++l) {
+            const int64_t element = Interleaves<Format> ? Format::kSeveral * l + i : i * kLanes + l;
+            ordered[r * lines.length + k + i * kLanes + l] =
+                x.data[r * x.step + k + element] * Format::Unit(i);
+          }
+        }
+      }
+    }
+    const Rows<const float> left = {ordered.data(), x.count, lines.length};
+    return DotStreams<Format>(
+        lines, scales, out, [&](WeightLines four, LineScales own, Rows<float> sums) {
+          for (int64_t r = 0; r < x.count; r += 2) {
+            (r + 1 < x.count ? DotInSeveral<Format, 2>
+                             : DotInSeveral<Format, 1>)(From(left, r), four, own, From(sums, r));
+          }
+        });
+  }
+  return 0;
+}
+
 template <typename Format>
 void DotLines(Rows<const float> x, WeightLines lines, LineScales scales, Rows<float> out) {
-  for (int64_t r = 0; r < x.count; ++r) std::fill_n(out.data + r * out.step, lines.count, 0.0F);
-  for (int64_t left = lines.count; left > 0; left -= 4) {
-    lines.count = std::min<int64_t>(left, 4);
-    (scales.data != nullptr ? DotFourLines<Format, true>
-                            : DotFourLines<Format, false>)(x, lines, scales, out);
-    lines.data += lines.count * BytesOf<Format>(lines.step);
-    if (scales.data != nullptr) scales.data += lines.count * scales.step;
-    out.data += lines.count;
-  }
+  const auto dot = [&](WeightLines few, LineScales own, Rows<float> sums) {
+    for (int64_t r = 0; r < x.count; ++r) std::fill_n(sums.data + r * sums.step, few.count, 0.0F);
+    (scales.data != nullptr ? DotFourLines<Format, true> : DotFourLines<Format, false>)(x, few, own,
+                                                                                        sums);
+  };
+  int64_t done = DotStreamsInSeveral<Format>(x, lines, scales, out);
+  if (done == 0) done = DotStreams<Format>(lines, scales, out, dot);
+  lines.data += done * BytesOf<Format>(lines.step);
+  lines.count -= done;
+  scales.data += done * scales.step;
+  out.data += done;
+  dot(lines, scales, out);
 }
 
 template <typename Format>
@@ -401,6 +350,7 @@ void Widen(const std::byte* data, int64_t first, int64_t count, const float* tab
 template <typename Format>
 WeightsCode CodeFor() {
   return {.add_lines = AddLines<Format>,
+          .add_streams = AddStreams<Format>,
           .dot_lines = DotLines<Format>,
           .widen = Widen<Format>,
           .most_added_rows = kMostRows == 6 ? 24 : 16};

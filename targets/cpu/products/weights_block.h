@@ -39,10 +39,17 @@ struct Factors {
   int64_t step;       // 0 or 1.
 };
 
+// A core reads memory quickest at a few places that are far apart.
+inline constexpr int64_t kStreams = 4;
+
 struct WeightsCode {
   // Each line has one weight of every column. Adds x[i][k] * lines[k][j], summed over k and then
   // multiplied by scales[j] if there are any, to out[i][j]. It prefetches as many lines again.
   void (*add_lines)(Rows<const float> x, WeightLines lines, const float* scales, Rows<float> out);
+
+  // The same for one row or two, and a multiple of kStreams lines. It reads each quarter of the
+  // lines in the order of memory, and leaves fetching ahead to the CPU.
+  void (*add_streams)(Rows<const float> x, WeightLines lines, const float* scales, Rows<float> out);
 
   // Each line is a column. Sets out[i][j] to the sum over k of x[i][k] * lines[j][k].
   void (*dot_lines)(Rows<const float> x, WeightLines lines, LineScales scales, Rows<float> out);
