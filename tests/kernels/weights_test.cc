@@ -87,6 +87,22 @@ TEST_P(Weights, OfEachTypeLayoutAndGroupByAnyRows) {
   }
 }
 
+TEST_P(Weights, LongEnoughToBeReadAsStreams) {
+  constexpr ElementType kTypes[] = {kF32, kBF16, kF16, kS8, kF8E4M3FN, kS4, kU4};
+  for (int seed = 0; seed < 56; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const int64_t group = random.OneOf({0, 0, 64, 202});
+    Check(random, {.type = kTypes[seed % 7],
+                   .is_packed = seed % 7 > 4,
+                   .is_transposed = seed % 2 == 1,
+                   .rows = random.OneOf({1, 2, 3}),
+                   .depth = group > 0 ? 3 * group : random.OneOf({192, 254}),
+                   .columns = random.OneOf({192, 278}),
+                   .group = group});
+  }
+}
+
 TEST_P(Weights, EveryCodeOfANarrowFloatKeepsItsValue) {
   for (const ElementType type : {kF16, kBF16, kF8E4M3FN, kF8E5M2, kF8E4M3FNUZ}) {
     const int64_t count = int64_t{1} << BitWidth(type);
