@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -125,16 +127,42 @@ class LaneSearch {
   std::vector<VariableId> candidates_;
 };
 
-// The root's loops as they are, and with each loop that a transposed load runs along innermost.
+// The root's loops in the order of the results, or in that of an operand that is much larger, since
+// memory is read quickest from end to end.
+std::vector<VariableId> OrderOfMemory(const Kernel& kernel, const CpuMachine& machine) {
+  std::vector<VariableId> order = kernel.root().variables;
+  int64_t most_bytes = machine.l1_bytes;
+  for (const Store& store : kernel.root().stores)
+    most_bytes = std::max(most_bytes, 4 * kernel.buffers[store.buffer].byte_size());
+  const Node* largest = nullptr;
+  for (const NodeId id : kernel.live) {
+    const Node& node = kernel.nodes[id];
+    if (node.kind != NodeKind::kLoad) continue;
+    int64_t bytes = ByteWidth(node.type);
+    for (size_t variable = 0; variable < kernel.variables.size(); ++variable)
+      bytes *= kernel.dependencies[id][variable] ? kernel.variables[variable].extent : 1;
+    bytes = std::min(bytes, kernel.buffers[node.immediate].byte_size());
+    if (bytes > most_bytes) std::tie(most_bytes, largest) = std::pair(bytes, &node);
+  }
+  if (largest == nullptr) return order;
+  const CostModel model(kernel, machine);
+  std::ranges::stable_sort(
+      std::span(order).subspan(kernel.stepped_loops), std::greater(), [&](VariableId variable) {
+        return std::abs(model.Stride(largest->index, variable).value_or(INT64_MAX));
+      });
+  return order;
+}
+
+// That order, and the same with each loop that a transposed load runs along innermost.
 std::vector<std::vector<VariableId>> LoopOrders(const Kernel& kernel, const CpuMachine& machine) {
-  const std::vector<VariableId>& natural = kernel.root().variables;
-  std::vector<std::vector<VariableId>> orders = {natural};
-  if (std::ssize(natural) < kernel.stepped_loops + 2 ||
-      !std::ranges::all_of(natural, [&](VariableId variable) {
+  if (std::ssize(kernel.root().variables) < kernel.stepped_loops + 2 ||
+      !std::ranges::all_of(kernel.root().variables, [&](VariableId variable) {
         return kernel.variables[variable].may_use_threads;
       })) {
-    return orders;
+    return {kernel.root().variables};
   }
+  const std::vector<VariableId> natural = OrderOfMemory(kernel, machine);
+  std::vector<std::vector<VariableId>> orders = {natural};
   const CostModel model(kernel, machine);
   for (const VariableId variable :
        std::span(natural).first(natural.size() - 1).subspan(kernel.stepped_loops)) {
