@@ -24,6 +24,8 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> NewMachine() {
   InitializeLlvm();
   auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
   if (!host) return absl::InternalError(llvm::toString(host.takeError()));
+  // Its two instructions exist only in the old encoding, which stalls among those of AVX.
+  if (host->getTargetTriple().isX86()) host->getFeatures().AddFeature("sse4a", false);
   host->setCodeGenOptLevel(llvm::CodeGenOptLevel::Less);
   host->setRelocationModel(llvm::Reloc::PIC_);
   host->setCodeModel(llvm::CodeModel::Small);

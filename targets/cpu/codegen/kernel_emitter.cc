@@ -55,6 +55,7 @@ class KernelEmitter {
     const auto end_trip = [&] {
       if (running_) running_->EndTrip();
     };
+    BindLoopsOfOneTrip();
     EmitLoops({kernel_.root(), {}, [] {}, end_trip}, 0, steps);
   }
 
@@ -71,6 +72,17 @@ class KernelEmitter {
 
   // Loops.
 
+  // What depends on those alone, such as a short bias, then leaves the loops around them.
+  void BindLoopsOfOneTrip() {
+    const std::vector<VariableId>& loops = kernel_.root().variables;
+    if (!std::ranges::all_of(loops,
+                             [&](VariableId id) { return kernel_.variables[id].may_use_threads; }))
+      return;
+    for (const VariableId id : std::span(loops).subspan(kernel_.stepped_loops)) {
+      if (kernel_.variables[id].trips() == 1) Bind(id, 0, 1, nullptr);
+    }
+  }
+
   void EmitLoops(const Body& body, size_t level, StepRange steps) {
     if (level == body.nest.variables.size()) {
       body.emit();
@@ -83,6 +95,7 @@ class KernelEmitter {
     if (is_innermost_of_root) StartScan();
 
     const VariableId id = body.nest.variables[level];
+    if (bound_[id]) return EmitLoops(body, level + 1, steps);
     const Dims boundaries = PartBoundaries(kernel_.variables[id]);
     for (size_t part = 0; part + 1 < boundaries.size(); ++part) {
       const int64_t first = boundaries[part];

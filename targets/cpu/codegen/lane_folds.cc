@@ -15,6 +15,11 @@ namespace {
 // each step of a reduction waits for the last. Of two integers it takes one.
 Combiner LaneCombinerFor(const IRBuilderBase& b, const Combiner& combiner) {
   const ir::Opcode opcode = combiner.SoleOpcode().value_or(ir::Opcode::kAdd);
+  // LLVM carries a long vector of single bits round a loop as so many scalars.
+  if (combiner.type == ElementType::kPred &&
+      (opcode == ir::Opcode::kAnd || opcode == ir::Opcode::kOr)) {
+    return {.type = ElementType::kS8, .opcode = opcode};
+  }
   if (!IsFloat(combiner.type) || BitWidth(combiner.type) <= 8 || IsFastMath(b) ||
       (opcode != ir::Opcode::kMaximum && opcode != ir::Opcode::kMinimum)) {
     return combiner;
@@ -53,12 +58,15 @@ Value* LaneReduction::KeyOffset(const Value* keys) const {
 
 LlvmValues LaneReduction::ToLanes(LlvmValues elements) {
   if (!uses_keys()) return elements;
+  if (combiner_.type == ElementType::kPred)
+    return {b_.CreateSExt(elements[0], elements[0]->getType()->getWithNewType(b_.getInt8Ty()))};
   Value* keys = TotalOrderKey(b_, elements[0]);
   return {b_.CreateAdd(keys, KeyOffset(keys))};
 }
 
 LlvmValues LaneReduction::FromLanes(LlvmValues values) {
   if (!uses_keys()) return values;
+  if (combiner_.type == ElementType::kPred) return {b_.CreateIsNeg(values[0])};
   Value* bits = TotalOrderKey(b_, b_.CreateSub(values[0], KeyOffset(values[0])));
   return {
       b_.CreateBitCast(bits, bits->getType()->getWithNewType(RegisterType(b_, combiner_.type)))};

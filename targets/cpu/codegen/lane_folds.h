@@ -42,7 +42,7 @@ class LaneReduction {
 
   llvm::IRBuilderBase& b_;
   Combiner combiner_;
-  // Of what the lanes hold: elements, or for the greatest or least float, integers in their order.
+  // Of what the lanes hold: elements, or integers for preds and for the greatest or least float.
   Combiner lane_combiner_;
   Layout outer_;
   LlvmValues unused_inits_;  // Empty if the lanes started from them.

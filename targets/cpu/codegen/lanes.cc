@@ -1,6 +1,7 @@
 #include "targets/cpu/codegen/lanes.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 namespace tilerun::codegen {
@@ -15,6 +16,19 @@ std::vector<int> FirstLanes(int count) {
   std::vector<int> lanes(count);
   std::iota(lanes.begin(), lanes.end(), 0);
   return lanes;
+}
+
+// What LLVM cannot do to whole vectors it does to each element, which for these is too dear.
+bool IsNarrow(const llvm::Type* type) {
+  return type->getScalarSizeInBits() == 8 || type->getScalarSizeInBits() == 16;
+}
+
+// How many of `count` neighbours to load at a time. LLVM would put an odd number of narrow elements
+// together one by one, so those are read in vectors of which the last two overlap.
+int LoadedAtOnce(const llvm::Type* element, int count) {
+  const int bytes = static_cast<int>(element->getScalarSizeInBits() / 8);
+  if (!IsNarrow(element) || count * bytes < 8 || count * bytes % 8 == 0) return count;
+  return std::min(static_cast<int>(std::bit_floor<unsigned>(count)), 32 / bytes);
 }
 
 }  // namespace
@@ -84,6 +98,14 @@ Value* Shuffle(IRBuilderBase& b, Value* value, std::span<const int> lanes) {
   if (std::ranges::equal(lanes, FirstLanes(LaneCount(value)))) return value;
   if (LaneCount(value) == 1) return b.CreateVectorSplat(lanes.size(), value);
   if (lanes.size() == 1) return b.CreateExtractElement(value, lanes[0]);
+  // LLVM takes a vector apart for a shuffle that both moves lanes and drops some.
+  if (const auto count = static_cast<int>(lanes.size());
+      IsNarrow(value->getType()) && count < LaneCount(value) &&
+      !std::ranges::equal(lanes, FirstLanes(count))) {
+    std::vector<int> all(lanes.begin(), lanes.end());
+    all.resize(LaneCount(value), kAnyLane);
+    return Resize(b, b.CreateShuffleVector(value, all), count);
+  }
   return b.CreateShuffleVector(value, llvm::ArrayRef(lanes.data(), lanes.size()));
 }
 
@@ -111,16 +133,21 @@ Value* LoadLanes(IRBuilderBase& b, llvm::Type* element, Value* base,
   int loaded = 0;
   for (size_t i = 0; i < offsets.size();) {
     const int64_t first = offsets[by_offset[i]];
-    int64_t last = first;
-    for (; i < offsets.size() && offsets[by_offset[i]] - last <= loops::kMaxLoadGap; ++i) {
-      last = offsets[by_offset[i]];
-      lanes[by_offset[i]] = loaded + static_cast<int>(last - first);
+    size_t end = i + 1;
+    while (end < offsets.size() &&
+           offsets[by_offset[end]] - offsets[by_offset[end - 1]] <= loops::kMaxLoadGap) {
+      ++end;
     }
-    const int count = static_cast<int>(last - first + 1);
-    pieces.push_back(b.CreateAlignedLoad(WithLanes(element, count),
-                                         b.CreateConstGEP1_64(element, base, first),
-                                         AlignmentOf(element)));
-    loaded += count;
+    const int count = static_cast<int>(offsets[by_offset[end - 1]] - first + 1);
+    const int at_once = LoadedAtOnce(element, count);
+    for (int done = 0; done < count; done += at_once, loaded += at_once) {
+      const int64_t start = first + std::min(done, count - at_once);
+      for (; i < end && offsets[by_offset[i]] < start + at_once; ++i)
+        lanes[by_offset[i]] = loaded + static_cast<int>(offsets[by_offset[i]] - start);
+      pieces.push_back(b.CreateAlignedLoad(WithLanes(element, at_once),
+                                           b.CreateConstGEP1_64(element, base, start),
+                                           AlignmentOf(element)));
+    }
   }
   return Shuffle(b, Concatenate(b, pieces), lanes);
 }

@@ -197,10 +197,11 @@ Value* EmitDivision(IRBuilderBase& b, bool quotient, bool is_signed, Value* x, V
   Value* divisor = b.CreateSelect(traps, Integer(y, 1), y);
   Value* result = nullptr;
   if (x->getType()->isVectorTy() && WidthOf(x) <= 32 && !llvm::isa<llvm::Constant>(y)) {
-    // No vector instruction divides integers, but f64 has the digits to do it exactly.
+    // No vector instruction divides integers, but a float has the digits to do it exactly.
+    const ElementType real = WidthOf(x) <= 16 ? ElementType::kF32 : ElementType::kF64;
     const ElementType type = is_signed ? ElementType::kS32 : ElementType::kU32;
-    Value* above = EmitConvert(b, x, type, ElementType::kF64);
-    Value* ratio = b.CreateFDiv(above, EmitConvert(b, divisor, type, ElementType::kF64));
+    Value* above = EmitConvert(b, x, type, real);
+    Value* ratio = b.CreateFDiv(above, EmitConvert(b, divisor, type, real));
     result = is_signed ? b.CreateFPToSI(ratio, x->getType()) : b.CreateFPToUI(ratio, x->getType());
     if (!quotient) result = b.CreateSub(x, b.CreateMul(result, divisor));
   } else if (quotient) {

@@ -91,7 +91,8 @@ class Band {
       if (totals_.rows % divisor != 0) continue;
       for (const int64_t count : {divisor, totals_.rows / divisor}) {
         const double penalty = std::abs(std::log2(static_cast<double>(count) / ideal)) +
-                               (totals_.rows / count % 8 == 0 ? 0 : 1);
+                               (totals_.rows / count % 8 == 0 ? 0 : 1) +
+                               (CutsInsideRows(count) ? 4 : 0);
         if (count == 1 || totals_.bytes / count > kMaxBlockBytes || penalty >= least) continue;
         least = penalty;
         best = count;
@@ -106,6 +107,18 @@ class Band {
     int64_t bytes = 0;         // Of the arrays that are read or written by rows.
     int64_t shared_bytes = 0;  // Of those that a stage finds in the cache.
   };
+
+  // Whether blocks would end in the middle of a stage's rows, whose loops could then use no lanes.
+  bool CutsInsideRows(int64_t count) const {
+    return std::ranges::any_of(stages_, [&](const Op* stage) {
+      int64_t left = count;
+      for (const int64_t extent : stage->results[0]->shape.dims) {
+        if (left % extent != 0) return extent % left != 0;
+        left /= extent;
+      }
+      return false;
+    });
+  }
 
   Totals TotalsWith(const Op& op, const Dims& rows) const {
     Totals next = totals_;
