@@ -25,7 +25,7 @@ constexpr ir::Threshold<int64_t> kMaxGrowthBytes(64 << 10);
 // A value of a loop's region that is the same on every trip.
 struct Invariant {
   Value* outside = nullptr;  // The same value, before the loop.
-  int64_t source_bytes = 0;  // Of the array that holds it, or that free ops make it from.
+  int64_t source_bytes = 0;  // Of the array that holds it, or that the loop makes it from.
 };
 
 // The loop may run no trips, so what moves must end and must not fail.
@@ -69,14 +69,16 @@ void HoistFrom(ir::Block& region, Op& loop, ir::Builder& outside) {
       source_bytes += found->second.source_bytes;
     }
     if (!MayMove(op)) return {};
-    // Each side of the loop's edge gets its own. A copy that nothing uses is dead.
-    if (IsFreeWhenFused(op) && !stored.contains(&op)) {
-      invariants[op.result()] = {outside.Clone(op, std::move(operands))->result(), source_bytes};
-      return {};
-    }
     int64_t bytes = 0;
     for (const auto& result : op.results) bytes += result->shape.byte_size();
-    if (bytes - source_bytes > kMaxGrowthBytes && !stored.contains(&op)) return {};
+    // Each side of the loop's edge gets its own, so that a later op, such as a sum, may still
+    // leave. A copy that nothing uses is dead.
+    if ((IsFreeWhenFused(op) || bytes - source_bytes > kMaxGrowthBytes) && !stored.contains(&op)) {
+      const Op* copy = outside.Clone(op, std::move(operands));
+      for (const auto& result : op.results)
+        invariants[result.get()] = {copy->results[result->index].get(), source_bytes};
+      return {};
+    }
 
     Values captures;
     Values results = ir::ResultsOf(*outside.Clone(op, std::move(operands)));

@@ -75,6 +75,22 @@ TEST(HoistInvariants, WorkOnWhatTheLoopOnlyReadsMovesOut) {
   EXPECT_EQ(Count(after, kTanh), 1);
 }
 
+TEST(HoistInvariants, ASmallResultMovesOutThoughItsOperandIsTooLarge) {
+  const auto [before, after] =
+      ChangeBy("hoist-invariants", Loop(5, kVector, kVector,
+                                        R"(
+      %wide = stablehlo.broadcast_in_dim %w {broadcast_dimensions = [0]} : tensor<8x65536xf32>
+      %ramp = stablehlo.iota {iota_dimension = 1} : tensor<8x65536xf32>
+      %large = stablehlo.multiply %wide, %ramp : tensor<8x65536xf32>
+      %zero = stablehlo.constant dense<0.0> : tensor<f32>
+      %same = "stablehlo.reduce"(%large, %zero) )" +
+                                            Combiner("add") + R"( {dimensions = [1]} : tensor<8xf32>
+      %next = stablehlo.add %x, %same : tensor<8xf32>)"));
+  EXPECT_EQ(Count(Body(before), kReduce), 1);
+  EXPECT_EQ(Count(Body(after), kReduce), 0);
+  EXPECT_EQ(Count(Body(after), kMultiply), 0);
+}
+
 TEST(CountTrips, ACounterBetweenConstantsGivesTheTrips) {
   const auto [before, after] = ChangeBy(
       "count-trips", Loop(17, kVector, kVector, "%next = stablehlo.add %x, %w : tensor<8xf32>"));
