@@ -108,6 +108,13 @@ def test_an_infinite_pixel_gives_infinities_in_its_windows_alone():
     assert_array_equal(conv(x, w), jax.jit(conv, compiler_options={"engine": "EVALUATOR"})(x, w))
 
 
+def test_an_image_full_of_infinities_keeps_its_finite_pixels():
+    x, w = whole(2, 27, 29, 80), np.abs(whole(3, 3, 80, 96)) + 1
+    x[:, ::5, ::4, 70] = np.inf
+    x[1, 3, 3, 0] = np.nan
+    assert_array_equal(conv(x, w), jax.jit(conv, compiler_options={"engine": "EVALUATOR"})(x, w))
+
+
 def test_a_masked_filter_hides_its_pixels_to_the_bit():
     x, w = (RNG.standard_normal(s, np.float32) for s in ((1, 28, 28, 64), (3, 3, 64, 64)))
     w[2], w[1, 2] = 0, 0

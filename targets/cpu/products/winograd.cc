@@ -5,6 +5,8 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "base/scratch.h"
@@ -165,19 +167,37 @@ class Winograd final : public ImageConvolution {
   }
 
   // The transforms make a NaN of an infinity, and may overflow where the direct form does not.
-  void SumDirectly(const Task& task, Pixel pixel, float* to) const {
-    std::fill_n(to, task.features.size(), 0.0F);
+  // `redone` has pixels, each with the place of its features in `lines`.
+  void SumDirectly(const Task& task, std::span<const std::pair<Pixel, int64_t>> redone,
+                   float* lines) const {
+    const int64_t features = task.features.size();
+    const int64_t width = gemm_.panel_columns;
+    for (const auto& [pixel, place] : redone) std::fill_n(lines + place, features, 0.0F);
     for (int64_t tap = 0; tap < 9; ++tap) {
-      const float* const input = InputAt(task.input, pixel, tap / 3, tap % 3);
-      for (int64_t c = 0; input != nullptr && c < shapes_.channels; ++c) {
-        if (std::isnan(input[c])) {
-          std::fill_n(to, task.features.size(), input[c]);
-          return;
-        }
-        const float* const row =
+      std::vector<int64_t> from;
+      std::vector<int64_t> to;
+      for (const auto& [pixel, place] : redone) {
+        const float* const input = InputAt(task.input, pixel, tap / 3, tap % 3);
+        if (input == nullptr) continue;
+        from.push_back(input - task.input);
+        to.push_back(place);
+      }
+      const int64_t rows = std::ssize(from);
+      if (rows == 0) continue;
+      from.resize(RoundUp(rows, kRegisterTileRows), from.back());
+      to.resize(from.size(), to.back());
+      for (int64_t c = 0; c < shapes_.channels; c += kSide) {
+        const float* const filters =
             task.filters + (tap * shapes_.channels + c) * shapes_.features + task.features.begin;
-#pragma omp simd
-        for (int64_t f = 0; f < task.features.size(); ++f) to[f] += input[c] * row[f];
+        std::vector<Panel<float>> panels;
+        for (int64_t f = 0; f < features; f += width)
+          panels.push_back({f, std::min(width, features - f), filters + f, shapes_.features, true});
+        gemm_.multiply({.rows = rows,
+                        .depth = std::min(kSide, shapes_.channels - c),
+                        .lhs = {task.input + c, from.data(), kMultiples<1>.data()},
+                        .panels = panels,
+                        .out = {lines, to.data(), kMultiples<1>.data()},
+                        .accumulate = true});
       }
     }
   }
@@ -194,14 +214,17 @@ class Winograd final : public ImageConvolution {
       const Pixel first = PixelOf(patch);
       count = std::min(PatchesAlong(shapes_.width) - first.x / 2, task.patches.end - patch);
       const auto at = [&](int64_t y, int64_t x) { return &lines[(2 * count * y + x) * features]; };
+      std::vector<std::pair<Pixel, int64_t>> redone;
       for (int64_t x = 0; x < 2 * count; x += 2) {
         float* const pixels[] = {at(0, x), at(0, x + 1), at(1, x), at(1, x + 1)};
         const float* const from = sums + (patch - task.patches.begin + x / 2) * kSide;
         if (code_.transform_sums(from, task.point_step(), features, pixels)) continue;
         for (int64_t p = 0; p < 4; ++p) {
-          SumDirectly(task, {first.image, first.y + p / 2, first.x + x + p % 2}, pixels[p]);
+          redone.push_back(
+              {{first.image, first.y + p / 2, first.x + x + p % 2}, pixels[p] - lines.data()});
         }
       }
+      if (!redone.empty()) SumDirectly(task, redone, lines.data());
       const int64_t length = std::min(2 * count, shapes_.width.outputs - first.x);
       const int64_t together = features == shapes_.features ? length : 1;
       for (int64_t y = 0; y < std::min<int64_t>(2, shapes_.height.outputs - first.y); ++y) {
