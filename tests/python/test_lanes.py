@@ -72,3 +72,17 @@ def test_a_large_operand_is_read_in_the_order_of_memory(tmp_path):
     result, dumped = run(lambda q, k: (q * k).sum(-1).T, query, keys, folder=tmp_path)
     np.testing.assert_array_equal(result, (query * keys).sum(-1).T)
     assert re.findall(r"for i\d+ < (\d+)", dumped("loops.txt")) == ["500", "3", "64"]
+
+
+@pytest.mark.parametrize(
+    "name", ["add", "subtract", "multiply", "divide", "maximum", "minimum", "sqrt"]
+)
+def test_every_bf16_rounds_as_in_the_evaluator(name, tmp_path):
+    x = np.arange(2**16, dtype=np.uint16).view(jnp.bfloat16)[:, None]
+    x = x[~(np.abs(x[:, 0].astype("f4")) < 2**-126)]  # Subnormals may or may not be flushed.
+    y = np.array([0, -0.0, 1, -3.3, 3e38, np.inf, -np.inf, np.nan], jnp.bfloat16)
+    args = (x,) if name == "sqrt" else (x, y)
+    result, _ = run(getattr(jnp, name), *args, folder=tmp_path)
+    expected = jax.jit(getattr(jnp, name), compiler_options={"engine": "EVALUATOR"})(*args)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(result.astype("f4"), np.asarray(expected).astype("f4"))

@@ -26,16 +26,23 @@ Value* WidenToF32(IRBuilderBase& b, Value* bits, ElementType from) {
                          single);
 }
 
+Value* UpperHalf(IRBuilderBase& b, Value* bits) {
+  return b.CreateTrunc(b.CreateLShr(bits, 16), LanesLike(bits, b.getInt16Ty()));
+}
+
+// To nearest even. A NaN with bits in its lower half may become a number.
+Value* RoundUpperHalf(IRBuilderBase& b, Value* x) {
+  Value* bits = AsBits(b, x);
+  Value* tie_break = b.CreateAnd(b.CreateLShr(bits, 16), 1);
+  return b.CreateAdd(b.CreateAdd(bits, ConstantInt::get(bits->getType(), 0x7FFF)), tie_break);
+}
+
 Value* NarrowFromF32(IRBuilderBase& b, Value* x, ElementType to) {
   if (BitWidth(to) <= 8) return EncodeByteFloat(b, x, to);
   if (to == ElementType::kF16) return AsBits(b, b.CreateFPTrunc(x, LanesLike(x, b.getHalfTy())));
-  Value* bits = AsBits(b, x);
-  Value* tie_break = b.CreateAnd(b.CreateLShr(bits, 16), 1);
-  Value* rounded =
-      b.CreateAdd(b.CreateAdd(bits, ConstantInt::get(bits->getType(), 0x7FFF)), tie_break);
   Value* is_nan = b.CreateFCmpUNO(x, x);
-  Value* kept = b.CreateSelect(is_nan, b.CreateOr(bits, 0x400000), rounded);
-  return b.CreateTrunc(b.CreateLShr(kept, 16), LanesLike(x, b.getInt16Ty()));
+  Value* quiet = b.CreateOr(AsBits(b, x), 0x400000);
+  return UpperHalf(b, b.CreateSelect(is_nan, quiet, RoundUpperHalf(b, x)));
 }
 
 // Truncates, and marks an inexact result in its last bit. A second rounding, to fewer bits, then
@@ -102,6 +109,16 @@ Value* ExtendLowBits(IRBuilderBase& b, Value* x, int bits, bool is_signed) {
   const unsigned width = x->getType()->getScalarSizeInBits();
   if (!is_signed) return b.CreateAnd(x, llvm::APInt::getLowBitsSet(width, bits));
   return b.CreateAShr(b.CreateShl(x, width - bits), width - bits);
+}
+
+Value* NarrowBf16Result(IRBuilderBase& b, ir::Opcode opcode, Value* x) {
+  using enum ir::Opcode;
+  if (opcode == kMaximum || opcode == kMinimum) return UpperHalf(b, AsBits(b, x));
+  // The NaN of one instruction is an operand's or the default one, so its lower half is zero.
+  const bool is_one_instruction = opcode == kAdd || opcode == kSubtract || opcode == kMultiply ||
+                                  opcode == kDivide || opcode == kSqrt;
+  return is_one_instruction ? UpperHalf(b, RoundUpperHalf(b, x))
+                            : NarrowFromF32(b, x, ElementType::kBF16);
 }
 
 Value* EmitConvert(IRBuilderBase& b, Value* x, ElementType from, ElementType to) {

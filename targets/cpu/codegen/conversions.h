@@ -4,6 +4,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include "base/element_type.h"
+#include "compiler/ir/opcode.h"
 
 namespace tilerun::codegen {
 
@@ -16,6 +17,9 @@ llvm::Constant* ConstantFromBits(llvm::IRBuilderBase& b, ElementType type, uint6
 
 // As XLA:CPU: floats round to nearest even, and saturate to integers, with NaN as 0.
 llvm::Value* EmitConvert(llvm::IRBuilderBase& b, llvm::Value* x, ElementType from, ElementType to);
+
+// The same for the f32 result of an op on widened bf16 operands, for which it can do less.
+llvm::Value* NarrowBf16Result(llvm::IRBuilderBase& b, ir::Opcode opcode, llvm::Value* x);
 
 // Fills each integer with zeros, or with copies of the sign, above its lowest `bits` bits.
 llvm::Value* ExtendLowBits(llvm::IRBuilderBase& b, llvm::Value* x, int bits, bool is_signed);

@@ -319,7 +319,9 @@ Value* EmitScalarOp(IRBuilderBase& b, const ScalarOp& op, llvm::ArrayRef<Value*>
     const bool repeats = operand == x && !widened.empty();
     widened.push_back(repeats ? widened[0] : EmitConvert(b, operand, op.operand_type, wide));
   }
-  return EmitConvert(b, EmitFloatOp(b, op.opcode, widened), ComputeType(op.type), op.type);
+  Value* result = EmitFloatOp(b, op.opcode, widened);
+  if (op.type == ElementType::kBF16) return NarrowBf16Result(b, op.opcode, result);
+  return EmitConvert(b, result, ComputeType(op.type), op.type);
 }
 
 LlvmValues EmitRegion(IRBuilderBase& b, const ir::Block& region, llvm::ArrayRef<Value*> arguments) {
