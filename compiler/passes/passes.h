@@ -23,6 +23,10 @@ void Simplify(ir::Block& main);
 // Computes small values that depend on no argument.
 void FoldConstants(ir::Block& main);
 
+// Stops the work for carries and results of cases that nothing needs in the end. Run
+// SimplifyControlFlow after it, which drops the carries.
+void RemoveDeadCarries(ir::Block& main);
+
 // Leaves a while only the carries that change, moves constants into the regions that use them, and
 // inlines a case whose branch is known.
 void SimplifyControlFlow(ir::Block& main);

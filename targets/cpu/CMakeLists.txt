@@ -11,14 +11,15 @@ tilerun_library(cpu_platform
 
 add_subdirectory(vectorizer)
 add_subdirectory(blocks)
+add_subdirectory(batches)
 add_subdirectory(passes)
 add_subdirectory(codegen)
 add_subdirectory(library)
 add_subdirectory(profiler)
 
 tilerun_library(cpu
-  SOURCES loader.cc pipeline.cc step_chooser.cc target.cc write_program.cc
-  DEPS tilerun_codegen tilerun_compiler tilerun_cpu_blocks tilerun_cpu_passes
+  SOURCES loader.cc loop_tasks.cc pipeline.cc step_chooser.cc target.cc write_program.cc
+  DEPS tilerun_codegen tilerun_compiler tilerun_cpu_batches tilerun_cpu_blocks tilerun_cpu_passes
        tilerun_kernels tilerun_runtime)
 # It calls generated code, which lacks the prefix that this check reads before a function.
 if(TILERUN_SANITIZE MATCHES undefined AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)

@@ -17,7 +17,8 @@ void Recompute(Block& main, const config::Options& options) {
 
 }  // namespace
 
-std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMachine& machine) {
+std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMachine& machine,
+                                   bool counts_trips) {
   const config::Engine engine = options.engine();
   const auto folding = [=](const Block&) { return engine == config::AUTO; };
   const auto optimizing = [=](const Block&) { return engine != config::EVALUATOR; };
@@ -27,6 +28,7 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
   const auto generating_fma = [=](const Block& main) {
     return machine.has_fma && generating(main);
   };
+  const auto reshaping_loops = [=](const Block& main) { return !counts_trips && generating(main); };
   const auto fast_math = [&](const Block&) { return options.fast_math(); };
   const auto saving_memory = [&](const Block&) { return memory::IsAskedFor(options); };
   const auto with = [](auto pass, const auto& more) {
@@ -38,7 +40,10 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"expand-arg-extrema", ExpandArgExtrema, generating},
       {"simplify", passes::Simplify},
       {"fold-constants", passes::FoldConstants, folding},
+      {"remove-dead-carries", passes::RemoveDeadCarries, reshaping_loops},
       {"simplify-control-flow", passes::SimplifyControlFlow},
+      {"count-trips", passes::CountTrips},
+      {"split-batches", with(SplitBatches, machine), reshaping_loops},
       {"guard-updates", passes::GuardUpdates, optimizing},
       {"slice-known-indices", passes::SliceKnownIndices, generating},
       {"find-scans", passes::FindScans},
@@ -47,6 +52,7 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"relax-arithmetic", passes::RelaxArithmetic, fast_math},
       {"expand-complex", ExpandComplex, generating},
       {"expand-row-scatters", ExpandRowScatters, generating},
+      {"select-tiny-updates", with(SelectTinyUpdates, machine), generating},
       {"simplify", passes::Simplify},
       {"merge-duplicates", passes::MergeDuplicates},
       {"hoist-invariants", passes::HoistInvariants},
@@ -55,6 +61,7 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"branch-on-selects", passes::BranchOnSelects, optimizing},
       {"count-trips", passes::CountTrips},
       {"combine-collectives", with(passes::CombineCollectives, options)},
+      {"put-batches-last", with(PutBatchesLast, machine), generating},
       {"pack-loop-weights", with(PackLoopWeights, machine), generating},
       {"fuse-multiply-adds", FuseMultiplyAdds, generating_fma},
       {"narrow-barriers", NarrowBarriers},

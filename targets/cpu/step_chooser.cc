@@ -1,5 +1,10 @@
 #include "targets/cpu/step_chooser.h"
 
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "base/arithmetic.h"
 #include "base/log.h"
 #include "compiler/eval/evaluator.h"
 #include "compiler/ir/constants.h"
@@ -22,22 +27,47 @@ constexpr double kTypicalTrips = 100;
 // Among larger kernels, one that touches so little is not worth a function of its own.
 constexpr ir::Threshold<double> kMaxEvaluatedBytes(256);
 
-}  // namespace
+// In cycles. A join waits for its shuffles, and so do the users of its parts.
+constexpr double kCyclesPerJoin = 10;
+constexpr double kCyclesPerJoinedPart = 1;
+constexpr double kScalarOpsPerCycle = 3;
+// A kernel has more points than its result if it folds, as the product of two joins does.
+constexpr int64_t kLeastScalarPoints = 9;
+
+bool Joins(const ir::Op& op) {
+  return op.opcode == Opcode::kConcatenate || op.opcode == Opcode::kPad ||
+         op.opcode == Opcode::kDynamicUpdateSlice || op.opcode == Opcode::kScatter;
+}
 
 // A loop that assembles tiny arrays from parts, as an ODE's or a filter's does, waits for each
-// result. In lanes, it would also wait for shuffles, and each element for the slowest.
-StepChooser::Place StepChooser::PlaceInside(const ir::Op* loop) {
-  if (loop == nullptr) return Place::kOutsideLoops;
-  if (loop->attributes.Find(ir::Attr::kBlockCount) != nullptr) return Place::kLoop;
-  if (const auto known = places_.find(loop); known != places_.end()) return known->second;
-  constexpr int64_t kMaxElements = 8;
-  bool assembles = false;
-  ir::Walk(loop->regions[1], [&](const ir::Op& op) {
-    const bool joins = op.opcode == Opcode::kConcatenate || op.opcode == Opcode::kPad ||
-                       op.opcode == Opcode::kDynamicUpdateSlice || op.opcode == Opcode::kScatter;
-    assembles = assembles || (joins && op.shape().element_count() <= kMaxElements);
+// result. In lanes, it would also wait for shuffles, and each element for the slowest. In scalars
+// it has more instructions. This gives the size up to which arrays gain most from scalars, or 0.
+int64_t ScalarPointsOf(const ir::Block& body, const CpuMachine& machine) {
+  std::vector<double> gains(machine.vectors.registers + 1);  // By size.
+  ir::Walk(body, [&](const ir::Op& op) {
+    if (op.results.empty() || op.shape().element_count() >= std::ssize(gains)) return;
+    const int64_t size = op.shape().element_count();
+    if (Joins(op)) {
+      gains[size] +=
+          kCyclesPerJoin + kCyclesPerJoinedPart * static_cast<double>(op.operands.size());
+    } else if (const std::optional<loops::ScalarOp> scalar = loops::ScalarOp::From(op);
+               scalar && scalar->Cost() <= vectorizer::DearestScalarOp()) {
+      const int64_t vectors = CeilDiv(op.shape().byte_size(), int64_t{machine.vectors.bytes});
+      gains[size] -= static_cast<double>(size - vectors) / kScalarOpsPerCycle;
+    }
   });
-  return places_[loop] = assembles ? Place::kLoopOfScalars : Place::kLoop;
+  std::partial_sum(gains.begin(), gains.end(), gains.begin());
+  const auto best = std::ranges::max_element(gains);
+  return *best > 0 ? std::max(best - gains.begin(), kLeastScalarPoints) : 0;
+}
+
+}  // namespace
+
+int64_t StepChooser::ScalarPointsIn(const ir::Op* loop) {
+  if (loop == nullptr || loop->attributes.Find(ir::Attr::kBlockCount) != nullptr) return 0;
+  const auto [entry, is_new] = scalar_points_.try_emplace(loop);
+  if (is_new) entry->second = ScalarPointsOf(loop->regions[1], machine_);
+  return entry->second;
 }
 
 Step StepChooser::Choose(const ir::Op& op, const ir::Op* loop) {
@@ -57,8 +87,8 @@ Step StepChooser::Choose(const ir::Op& op, const ir::Op* loop) {
           : vectorizer::Sums();
   const ir::Op& fusion = epilogue != nullptr ? *epilogue : op;
   const ir::Block& region = fusion.regions[0];
-  const Place place = PlaceInside(loop);
-  const bool in_loop = place != Place::kOutsideLoops;
+  const bool in_loop = loop != nullptr;
+  const int64_t scalar_points = ScalarPointsIn(loop);
   const bool fills = region.results.size() == 1 && ir::SplatOf(region.results[0]) != nullptr;
   if (fills && !in_loop) return {Kind::kMemset, &op};
   if (engine_ == config::AUTO && !in_loop && epilogue == nullptr &&
@@ -66,11 +96,11 @@ Step StepChooser::Choose(const ir::Op& op, const ir::Op* loop) {
       IsTiny(region)) {
     return {Kind::kEvaluate, &op};
   }
-  std::shared_ptr<const vectorizer::Routine>& shared =
-      routines_[{ir::ToProto(region).SerializeAsString(), place, sums.operand, sums.parts}];
+  std::shared_ptr<const vectorizer::Routine>& shared = routines_[{
+      ir::ToProto(region).SerializeAsString(), in_loop, scalar_points, sums.operand, sums.parts}];
   if (shared == nullptr) {
     const vectorizer::Usage usage = {.repeats = in_loop ? kTypicalTrips : 1,
-                                     .among_scalars = place == Place::kLoopOfScalars};
+                                     .scalar_points = scalar_points};
     shared = std::make_shared<vectorizer::Routine>(fusion, machine_, usage, sums);
     if (ShouldLog(LogLevel::kDebug)) {
       Log(LogLevel::kDebug, "op %d, %s to %s: %s", op.id, Name(region.ops.back()->opcode),

@@ -21,15 +21,13 @@ class StepChooser final : public memory::StepChooser {
   memory::Step Choose(const ir::Op& op, const ir::Op* loop) override;
 
  private:
-  enum class Place : uint8_t { kOutsideLoops, kLoop, kLoopOfScalars };
-
-  Place PlaceInside(const ir::Op* loop);
+  int64_t ScalarPointsIn(const ir::Op* loop);
 
   config::Engine engine_;
   CpuMachine machine_;
-  absl::flat_hash_map<const ir::Op*, Place> places_;  // By loop.
-  // By a fusion's serialized region, and its place.
-  absl::flat_hash_map<std::tuple<std::string, Place, int, int64_t>,
+  absl::flat_hash_map<const ir::Op*, int64_t> scalar_points_;  // By loop.
+  // By a fusion's serialized region, whether it is in a loop, its scalar points and its sums.
+  absl::flat_hash_map<std::tuple<std::string, bool, int64_t, int, int64_t>,
                       std::shared_ptr<const vectorizer::Routine>>
       routines_;
 };

@@ -86,7 +86,8 @@ absl::StatusOr<CpuTarget::Planned> CpuTarget::OptimizeAndPlan(
   const auto dump = [&](std::string_view stage, const ir::Block& block) {
     return dumper.Write(stage, block);
   };
-  TILERUN_RETURN_IF_ERROR(compiler::RunPasses(Passes(options, machine_), main, dump));
+  TILERUN_RETURN_IF_ERROR(
+      compiler::RunPasses(Passes(options, machine_, CountsTrips()), main, dump));
   ir::NumberOps(main);
   StepChooser chooser(options.engine(), machine_);
   memory::Plan plan = memory::MakePlan(main, module.donations, chooser);
@@ -115,8 +116,9 @@ absl::StatusOr<proto::Program> CpuTarget::LowerPartitioned(ir::Module& module,
   module.main = std::move(planned.main);
 
   const Clock::time_point code_began = Clock::now();
-  TILERUN_ASSIGN_OR_RETURN(proto::Program program,
-                           WriteProgram(module, planned.plan, options.fast_math(), planned.dumper));
+  TILERUN_ASSIGN_OR_RETURN(
+      proto::Program program,
+      WriteProgram(module, planned.plan, machine_, options.fast_math(), planned.dumper));
   program.MergeFrom(signature);
   program.set_is_host_work(
       !program.cost().has_side_effect() &&

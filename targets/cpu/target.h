@@ -23,6 +23,9 @@ class CpuTarget : public compiler::Target {
   absl::StatusOr<proto::Program> LowerPartitioned(ir::Module& module,
                                                   const config::Options& options) const;
 
+  // Whether a run must count the trips and branches of all the program's own loops and cases.
+  virtual bool CountsTrips() const { return false; }
+
  private:
   struct Planned;
 

@@ -12,6 +12,7 @@
 #include "compiler/ir/serialize.h"
 #include "targets/cpu/blocks/task_memory.h"
 #include "targets/cpu/codegen/code_generator.h"
+#include "targets/cpu/loop_tasks.h"
 
 namespace tilerun::cpu {
 namespace {
@@ -33,11 +34,13 @@ bool IsCompiledWhole(const Step& loop) {
 
 class ProgramWriter {
  public:
-  ProgramWriter(const ir::Module& module, const memory::Plan& plan, bool fast_math)
+  ProgramWriter(const ir::Module& module, const memory::Plan& plan, const CpuMachine& machine,
+                bool fast_math)
       : module_(module),
         plan_(plan),
+        machine_(machine),
         allocations_(plan.buffers.size(), -1),
-        generator_(allocations_, fast_math) {}
+        generator_(fast_math) {}
 
   absl::StatusOr<proto::Program> Run(compiler::Dumper& dumper) {
     program_.set_version(compiler::kProgramVersion);
@@ -115,10 +118,10 @@ class ProgramWriter {
   template <typename Ids>
   void WriteSlices(const Ids& inputs, const Ids& outputs, proto::Thunk& thunk) {
     const auto write = [&](BufferId id, proto::Slice& slice) {
+      const auto [allocation, offset] = PlaceOf(id);
+      slice.set_allocation(allocation);
+      slice.set_offset(offset);
       slice.set_size(plan_.buffers[id].size);
-      if (tasks_ != nullptr) return PlaceInTask(id, slice);
-      slice.set_allocation(AllocationOf(id));
-      slice.set_offset(plan_.buffers[id].offset);
     };
     for (const BufferId id : inputs) write(id, *thunk.add_inputs());
     for (const BufferId id : outputs) {
@@ -129,13 +132,12 @@ class ProgramWriter {
     }
   }
 
-  void PlaceInTask(BufferId id, proto::Slice& slice) const {
-    const auto own = tasks_->offsets.find(id);
+  codegen::LoopPlan::Place PlaceOf(BufferId id) {
+    if (tasks_ == nullptr) return {AllocationOf(id), plan_.buffers[id].offset};
     const std::vector<BufferId>& inputs = tasks_->inputs;
-    slice.set_allocation(own != tasks_->offsets.end()
-                             ? inputs.size() + tasks_->outputs.size()
-                             : std::ranges::find(inputs, id) - inputs.begin());
-    if (own != tasks_->offsets.end()) slice.set_offset(own->second);
+    if (const auto own = tasks_->offsets.find(id); own != tasks_->offsets.end())
+      return {static_cast<int>(inputs.size() + tasks_->outputs.size()), own->second};
+    return {static_cast<int>(std::ranges::find(inputs, id) - inputs.begin())};
   }
 
   void WriteBlocks(const Step& loop, const TaskMemory& tasks, proto::Thunk& thunk) {
@@ -156,7 +158,8 @@ class ProgramWriter {
 
   void WriteThunk(const Step& step, proto::Thunk& thunk) {
     thunk.set_op_id(step.op != nullptr ? step.op->id : -1);
-    if (const auto tasks = TaskMemory::Of(step, plan_.buffers))
+    // A task runs any loop over blocks inside it as a plain one.
+    if (const auto tasks = tasks_ == nullptr ? TaskMemory::Of(step, plan_.buffers) : std::nullopt)
       return WriteBlocks(step, *tasks, thunk);
     if (step.kind == Step::Kind::kWhile && IsCompiledWhole(step)) {
       WriteCompiledLoop(step, thunk);
@@ -208,14 +211,24 @@ class ProgramWriter {
   void WriteCompiledLoop(const Step& step, proto::Thunk& thunk) {
     codegen::LoopPlan loop(step, plan_.buffers);
     WriteSlices(loop.reads, loop.writes, thunk);
+    for (const auto* touched : {&loop.reads, &loop.writes}) {
+      for (const BufferId id : *touched) loop.places[id] = PlaceOf(id);
+    }
     proto::Thunk::CompiledLoop& out = *thunk.mutable_compiled_loop();
-    for (const Step* callee : loop.callees) WriteThunk(*callee, *out.add_callees());
+    const TaskCounts counts = TaskCountsIn(step, plan_.buffers, machine_);
+    for (const Step* callee : loop.callees) {
+      proto::Thunk& called = *out.add_callees();
+      WriteThunk(*callee, called);
+      if (const auto count = counts.find(callee); count != counts.end() && called.has_kernel())
+        called.mutable_kernel()->set_task_count(count->second);
+    }
     for (const auto& [op, branch] : loop.counters) {
       proto::Thunk::CompiledLoop::Counter& counter = *out.add_counters();
       counter.set_op_id(op->id);
       counter.set_branch(branch);
     }
-    WriteInlineKernels(step, step.op->id, {loop.callees.begin(), loop.callees.end()});
+    if (tasks_ == nullptr)  // Nothing observes a task.
+      WriteInlineKernels(step, step.op->id, {loop.callees.begin(), loop.callees.end()});
     out.set_symbol(generator_.Add(std::move(loop)));
   }
 
@@ -238,6 +251,7 @@ class ProgramWriter {
 
   const ir::Module& module_;
   const memory::Plan& plan_;
+  const CpuMachine& machine_;
   proto::Program program_;
   std::vector<int> allocations_;  // By buffer; -1 until it is used.
   int arena_ = -1;
@@ -248,8 +262,9 @@ class ProgramWriter {
 }  // namespace
 
 absl::StatusOr<proto::Program> WriteProgram(const ir::Module& module, const memory::Plan& plan,
-                                            bool fast_math, compiler::Dumper& dumper) {
-  return ProgramWriter(module, plan, fast_math).Run(dumper);
+                                            const CpuMachine& machine, bool fast_math,
+                                            compiler::Dumper& dumper) {
+  return ProgramWriter(module, plan, machine, fast_math).Run(dumper);
 }
 
 }  // namespace tilerun::cpu

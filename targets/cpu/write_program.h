@@ -5,12 +5,14 @@
 #include "compiler/ir/ir.h"
 #include "compiler/memory/plan.h"
 #include "compiler/program.pb.h"
+#include "targets/cpu/machine.h"
 
 namespace tilerun::cpu {
 
 // Generates the code that a plan needs, and writes everything as a Program. The module's ops must
 // have their ids.
 absl::StatusOr<proto::Program> WriteProgram(const ir::Module& module, const memory::Plan& plan,
-                                            bool fast_math, compiler::Dumper& dumper);
+                                            const CpuMachine& machine, bool fast_math,
+                                            compiler::Dumper& dumper);
 
 }  // namespace tilerun::cpu

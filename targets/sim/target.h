@@ -21,6 +21,8 @@ class SimTarget final : public cpu::CpuTarget {
                                        std::span<const ir::Location> locations) const override;
 
  private:
+  bool CountsTrips() const override { return true; }
+
   config::Chip chip_;
 };
 

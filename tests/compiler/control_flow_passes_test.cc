@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "absl/strings/substitute.h"
 #include "compiler/ir/control_flow.h"
 #include "tests/compiler/stages.h"
 
@@ -106,6 +107,48 @@ TEST(PackLoopWeights, WeightsAreLaidOutInPanelsBeforeTheLoop) {
   EXPECT_EQ(First(Body(after), kDotGeneral).operand_shape(1).dims, (Dims{8, 512, 64}));
   EXPECT_EQ(Count(after, kTranspose), 1);
   EXPECT_EQ(Count(Body(after), kTranspose), 0);
+}
+
+TEST(RemoveDeadCarries, ACarryThatNothingReadsCostsNothing) {
+  std::string text = Loop(5, kVector, kVector, "%next = stablehlo.tanh %x : tensor<8xf32>");
+  text.replace(text.find("%loop#1"), 7, "%loop#0");
+  const auto [before, after] = ChangeBy("remove-dead-carries", text);
+  EXPECT_EQ(Count(before, kTanh), 1);
+  EXPECT_EQ(Count(after, kTanh), 0);
+}
+
+TEST(SelectTinyUpdates, OnlyATinyArrayIsSelectedWhole) {
+  for (const auto& [type, selects] : {std::pair(kVector, 1), std::pair(kLong, 0)}) {
+    const auto [before, after] = ChangeBy("select-tiny-updates", Loop(5, type, "tensor<1xf32>",
+                                                                      absl::Substitute(R"(
+      %new = stablehlo.dynamic_update_slice %x, %w, %i : $0
+      %next = stablehlo.tanh %new : $0)",
+                                                                                       type)));
+    EXPECT_EQ(Count(after, kSelect), selects);
+  }
+}
+
+TEST(SplitBatches, EachTaskRunsTheWholeLoopOnItsRows) {
+  const auto [before, after] =
+      ChangeBy("split-batches", Loop(1000, "tensor<512x8xf32>", kVector, R"(
+      %mirrored = stablehlo.reverse %x {dimensions = [1]} : tensor<512x8xf32>
+      %next = stablehlo.tanh %mirrored : tensor<512x8xf32>)"));
+  const int64_t tasks = First(after, kWhile).Int(ir::Attr::kBlockCount);
+  EXPECT_GE(tasks, 8);
+  EXPECT_EQ(ir::TripCount(First(Body(after), kWhile)), 1000);
+  EXPECT_EQ(First(after, kTanh).shape().dims, (Dims{512 / tasks, 8}));
+}
+
+TEST(PutBatchesLast, OnlyShortRowsAreTransposed) {
+  for (const auto& [width, dims] : {std::pair(3, Dims{3, 16}), std::pair(64, Dims{16, 64})}) {
+    const std::string type = absl::Substitute("tensor<16x$0xf32>", width);
+    const auto [before, after] = ChangeBy("put-batches-last", Loop(20, type, kVector,
+                                                                   absl::Substitute(R"(
+      %mirrored = stablehlo.reverse %x {dimensions = [1]} : $0
+      %next = stablehlo.subtract %x, %mirrored : $0)",
+                                                                                    type)));
+    EXPECT_EQ(First(after, kSubtract).shape().dims, dims);
+  }
 }
 
 int CopiesInLoops(const ir::Block& main) {

@@ -145,3 +145,39 @@ def test_one_hot_columns_become_a_scatter_only_in_long_rows(width, scatters):
     with jax.default_device(jax.devices("tilecpu")[0]):
         lowered = jax.jit(fn).lower(np.ones((500, width), np.float32), np.zeros(500, np.int32))
     assert ("scatter" in lowered.compile().as_text()) == scatters
+
+
+TINY_UPDATES = {
+    "add": lambda x, i: x.at[i].add(x[0] + 1),
+    "element": lambda x, i: x.at[i, i - 1].set(x.sum()),
+    "column": lambda x, i: x.at[:, i].multiply(x[:, 0] / 4),
+    "clamped": lambda x, i: lax.dynamic_update_slice(x, x[:1] + 1, (i, i)),
+}
+
+
+@pytest.mark.parametrize("name", TINY_UPDATES)
+def test_a_tiny_array_is_updated_by_a_select(name):
+    def fn(x, places):
+        def step(x, i):
+            return (TINY_UPDATES[name](x, i) - x[::-1] / 2, None)
+
+        return lax.scan(step, x, places)[0]
+
+    args = np.arange(12, dtype=np.float32).reshape(4, 3), np.int32([1, 3, -9, 0, 4, 2, -1, 99])
+    with jax.default_device(jax.devices("tilecpu")[0]):
+        compiled = jax.jit(fn).lower(*args).compile()
+        plain = jax.jit(fn).lower(*args).compile({"engine": "EVALUATOR"})
+        np.testing.assert_allclose(compiled(*args), plain(*args), rtol=1e-5)
+    assert not re.search(r" (scatter|dynamic-update-slice)\(", compiled.as_text())
+
+
+def test_a_small_matrix_is_transposed_before_its_loop():
+    def fn(w, x):
+        return lax.fori_loop(0, 20, lambda _, x: jnp.tanh(w @ x)[:9], x)
+
+    args = np.sin(np.arange(17 * 9, dtype=np.float32)).reshape(17, 9) / 9, np.ones(9, np.float32)
+    with jax.default_device(jax.devices("tilecpu")[0]):
+        compiled = jax.jit(fn).lower(*args).compile()
+        plain = jax.jit(fn).lower(*args).compile({"engine": "EVALUATOR"})
+        np.testing.assert_allclose(compiled(*args), plain(*args), rtol=1e-3)
+    assert "f32[9,17]" in compiled.as_text()

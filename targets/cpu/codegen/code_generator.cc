@@ -25,8 +25,7 @@ constexpr double kFunctionOverhead = 15;
 // Smaller modules spend their time setting LLVM up.
 constexpr double kLeastModuleSize = 40;
 
-void EmitFunction(const Function& function, std::span<const int> allocations, bool fast_math,
-                  llvm::Module& module) {
+void EmitFunction(const Function& function, bool fast_math, llvm::Module& module) {
   llvm::IRBuilder<> b(module.getContext());
   llvm::FastMathFlags flags;
   // Contraction would round two copies of one value differently. Reassociation would break the
@@ -49,7 +48,7 @@ void EmitFunction(const Function& function, std::span<const int> allocations, bo
   b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "", code));
 
   if (function.loop != nullptr) {
-    EmitLoop(b, *function.loop, allocations, code->getArg(0));
+    EmitLoop(b, *function.loop, code->getArg(0));
     return;
   }
   llvm::SmallVector<llvm::Value*, 8> buffers;
@@ -62,13 +61,11 @@ void EmitFunction(const Function& function, std::span<const int> allocations, bo
 
 // With `llvm_ir`, the result is assembly.
 absl::StatusOr<std::string> CompileFunctions(const std::vector<const Function*>& functions,
-                                             std::span<const int> allocations, bool fast_math,
-                                             std::string* llvm_ir = nullptr) {
+                                             bool fast_math, std::string* llvm_ir = nullptr) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("tilerun", context);
-  for (const Function* function : functions)
-    EmitFunction(*function, allocations, fast_math, module);
+  for (const Function* function : functions) EmitFunction(*function, fast_math, module);
 
   // The back end would crash on invalid IR.
   std::string problems;
@@ -132,9 +129,7 @@ absl::StatusOr<std::vector<std::string>> CodeGenerator::Compile() const {
   }
 
   std::vector<absl::StatusOr<std::string>> compiled(count);
-  ParallelFor(count, [&](int64_t i) {
-    compiled[i] = CompileFunctions(modules[i], allocations_, fast_math_);
-  });
+  ParallelFor(count, [&](int64_t i) { compiled[i] = CompileFunctions(modules[i], fast_math_); });
   std::vector<std::string> objects;
   for (absl::StatusOr<std::string>& object : compiled) {
     TILERUN_ASSIGN_OR_RETURN(objects.emplace_back(), std::move(object));
@@ -149,8 +144,7 @@ absl::StatusOr<CodeGenerator::Listings> CodeGenerator::List() const {
     all.push_back(&function);
     absl::StrAppend(&listings.loop_nests, function.symbol, ":\n", LoopNestsOf(function), "\n");
   }
-  TILERUN_ASSIGN_OR_RETURN(listings.assembly,
-                           CompileFunctions(all, allocations_, fast_math_, &listings.llvm_ir));
+  TILERUN_ASSIGN_OR_RETURN(listings.assembly, CompileFunctions(all, fast_math_, &listings.llvm_ir));
   return listings;
 }
 

@@ -15,9 +15,7 @@ namespace tilerun::codegen {
 // it.
 class CodeGenerator {
  public:
-  // `allocations` gives each buffer's allocation.
-  CodeGenerator(const std::vector<int>& allocations, bool fast_math)
-      : allocations_(allocations), fast_math_(fast_math) {}
+  explicit CodeGenerator(bool fast_math) : fast_math_(fast_math) {}
 
   // These return the function's symbol. A routine that is added twice is compiled once.
   std::string Add(const vectorizer::Routine& routine);
@@ -42,7 +40,6 @@ class CodeGenerator {
   };
 
  private:
-  const std::vector<int>& allocations_;
   bool fast_math_;
   std::deque<LoopPlan> loops_;
   std::vector<Function> functions_;

@@ -24,8 +24,8 @@ class LoopEmitter {
   LoopEmitter(llvm::IRBuilderBase& b, const LoopPlan& plan, Value* context)
       : b_(b), plan_(plan), context_(context) {}
 
-  void Run(std::span<const int> allocations) {
-    FindBuffers(allocations);
+  void Run() {
+    FindBuffers();
     cancelled_ = Field(offsetof(LoopContext, cancelled));
     counters_ = Field(offsetof(LoopContext, counters));
     cancel_exit_ = Exit(LoopStatus::kCancelled);
@@ -63,18 +63,16 @@ class LoopEmitter {
     LeaveIf(b_.CreateIsNotNull(cancelled), cancel_exit_);
   }
 
-  void FindBuffers(std::span<const int> allocations) {
+  void FindBuffers() {
     Value* table = Field(offsetof(LoopContext, allocations));
     llvm::DenseMap<int, Value*> bases;
-    for (const std::set<BufferId>* touched : {&plan_.reads, &plan_.writes}) {
-      for (const BufferId id : *touched) {
-        Value*& base = bases[allocations[id]];
-        if (base == nullptr) {
-          base = b_.CreateLoad(b_.getPtrTy(),
-                               b_.CreateConstGEP1_64(b_.getPtrTy(), table, allocations[id]));
-        }
-        memory_[id] = b_.CreateConstGEP1_64(b_.getInt8Ty(), base, plan_.buffers[id].offset);
+    for (const auto& [id, place] : plan_.places) {
+      Value*& base = bases[place.allocation];
+      if (base == nullptr) {
+        base = b_.CreateLoad(b_.getPtrTy(),
+                             b_.CreateConstGEP1_64(b_.getPtrTy(), table, place.allocation));
       }
+      memory_[id] = b_.CreateConstGEP1_64(b_.getInt8Ty(), base, place.offset);
     }
     pointers_ = memory_;
     for (const BufferId id : plan_.locals) {
@@ -190,9 +188,8 @@ class LoopEmitter {
 
 }  // namespace
 
-void EmitLoop(llvm::IRBuilderBase& b, const LoopPlan& plan, std::span<const int> allocations,
-              Value* context) {
-  LoopEmitter(b, plan, context).Run(allocations);
+void EmitLoop(llvm::IRBuilderBase& b, const LoopPlan& plan, Value* context) {
+  LoopEmitter(b, plan, context).Run();
 }
 
 }  // namespace tilerun::codegen

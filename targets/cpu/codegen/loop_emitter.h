@@ -2,14 +2,11 @@
 
 #include <llvm/IR/IRBuilder.h>
 
-#include <span>
-
 #include "targets/cpu/codegen/loop_plan.h"
 
 namespace tilerun::codegen {
 
-// Emits the body of a LoopFunction. `allocations` gives each buffer's allocation.
-void EmitLoop(llvm::IRBuilderBase& b, const LoopPlan& plan, std::span<const int> allocations,
-              llvm::Value* context);
+// Emits the body of a LoopFunction.
+void EmitLoop(llvm::IRBuilderBase& b, const LoopPlan& plan, llvm::Value* context);
 
 }  // namespace tilerun::codegen

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <vector>
 
@@ -31,6 +32,13 @@ struct LoopPlan {
   // The memory that the function's own code reads, and writes.
   std::set<memory::BufferId> reads;
   std::set<memory::BufferId> writes;
+
+  // Where each of those is. Whoever gives out the allocations fills this in.
+  struct Place {
+    int allocation = 0;
+    int64_t offset = 0;
+  };
+  std::map<memory::BufferId, Place> places;
 
   double inline_nodes = 0;  // A measure of its code.
 };

@@ -3,7 +3,7 @@ tilerun_library(cpu_passes
           expand_row_scatters.cc fold_transposes.cc fuse.cc fuse_epilogues.cc
           fuse_multiply_adds.cc fuse_operands.cc fuse_rows.cc
           fusion_groups.cc narrow_barriers.cc pack_edges.cc pack_loop_weights.cc pin_values.cc
-          share_kernels.cc split_concatenations.cc split_reductions.cc stream_weights.cc
-          unify_contraction_types.cc
+          select_tiny_updates.cc share_kernels.cc split_concatenations.cc split_reductions.cc
+          stream_weights.cc unify_contraction_types.cc
   DEPS tilerun_cpu_machine tilerun_engines tilerun_formulas tilerun_kernels tilerun_memory
        tilerun_passes)

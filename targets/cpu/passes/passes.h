@@ -16,6 +16,11 @@ void UnifyContractionTypes(ir::Block& main);
 // JAX's own combiner is slower, and finds the first NaN only if elements are combined in order.
 void ExpandArgExtrema(ir::Block& main);
 
+// Where the members of a loop's batch never meet, as under `vmap`, has threads run the whole loop
+// on blocks of them: see batches/batch.h. A run does not count the trips of such a loop. Run
+// SimplifyControlFlow and CountTrips first, and GuardUpdates after.
+void SplitBatches(ir::Block& main, const CpuMachine& machine);
+
 // Rewrites arithmetic and functions on complex numbers as arithmetic on their parts. Kernels
 // themselves move complex numbers, and sum them and their products.
 void ExpandComplex(ir::Block& main);
@@ -24,8 +29,17 @@ void ExpandComplex(ir::Block& main);
 // does, into elementwise ops, which need no array of their own.
 void ExpandRowScatters(ir::Block& main);
 
+// In a loop, makes an update at a computed place of a tiny array a select over all of it, so that
+// the array stays in registers.
+void SelectTinyUpdates(ir::Block& main, const CpuMachine& machine);
+
+// Where a loop works on a batch of tiny arrays, transposes them so that the batch is their last
+// dimension. Each member then has a lane, and no op shuffles. Run CountTrips first.
+void PutBatchesLast(ir::Block& main, const CpuMachine& machine);
+
 // Lays out, before a loop, the weights that it multiplies a few rows by, as the library's product
-// would on every trip. Run HoistInvariants and CountTrips first, and no Simplify after.
+// would on every trip. A small matrix is transposed if that spares generated code its shuffles. Run
+// HoistInvariants and CountTrips first, and no Simplify after.
 void PackLoopWeights(ir::Block& main, const CpuMachine& machine);
 
 // Makes an fma of a sum and a product that nothing else uses, unless the other term may be a

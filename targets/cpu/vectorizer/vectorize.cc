@@ -79,16 +79,15 @@ void ChooseCuts(Kernel& kernel) {
 }
 
 // Whether the kernel is so little work that lanes would save less than shuffling them costs.
-bool SuitsScalars(const Kernel& kernel) {
-  const int dearest = loops::ScalarOp{ir::Opcode::kSqrt}.Cost();
+bool SuitsScalars(const Kernel& kernel, int64_t most_points) {
   int64_t points = 1;
   for (const Variable& variable : kernel.variables) {
     points *= variable.extent;
-    if (points > kMaxScalarPoints) return false;
+    if (points > most_points) return false;
   }
   return std::ranges::none_of(kernel.live, [&](NodeId id) {
     const Node& node = kernel.nodes[id];
-    return node.kind == NodeKind::kCompute && node.op.Cost() > dearest &&
+    return node.kind == NodeKind::kCompute && node.op.Cost() > DearestScalarOp() &&
            kernel.dependencies[id].any();
   });
 }
@@ -142,7 +141,7 @@ int64_t TasksFor(double cycles) {
 }
 
 void Vectorize(Kernel& kernel, const CpuMachine& machine, Usage usage) {
-  const bool scalar = usage.among_scalars && SuitsScalars(kernel);
+  const bool scalar = usage.scalar_points > 0 && SuitsScalars(kernel, usage.scalar_points);
   if (!scalar) SearchLanes(kernel, machine, usage.repeats);
   kernel.cycles = CostModel(kernel, machine).Evaluate().cycles;
   if (scalar) {

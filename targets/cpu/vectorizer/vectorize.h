@@ -18,12 +18,16 @@ using loops::VariableId;
 using loops::VariableSet;
 
 // The most elements that are worth a register each.
-inline constexpr int64_t kMaxScalarPoints = 9;
+inline constexpr int64_t kMaxScalarPoints = 32;
+
+// The cost of the dearest op that is worth repeating for each of those.
+inline int DearestScalarOp() { return loops::ScalarOp{ir::Opcode::kSqrt}.Cost(); }
 
 // How a program uses a kernel.
 struct Usage {
   double repeats = 1;  // In one run, at a guess. The more, the more code the kernel is worth.
-  bool among_scalars = false;  // The code around it takes tiny arrays apart, element by element.
+  // The code around it takes arrays of up to this size apart, element by element.
+  int64_t scalar_points = 0;
 };
 
 // Decides how a kernel runs: the order of its loops, which iterations share a vector, what is
