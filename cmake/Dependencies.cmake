@@ -14,6 +14,9 @@ find_package(absl QUIET)
 tilerun_require(absl_FOUND libabsl-dev)
 find_package(Boost CONFIG QUIET)
 tilerun_require(Boost_FOUND libboost-dev)
+find_path(TILERUN_HWLOC_INCLUDE_DIR hwloc.h)
+find_library(TILERUN_HWLOC hwloc)
+tilerun_require("(;TILERUN_HWLOC_INCLUDE_DIR;AND;TILERUN_HWLOC;)" libhwloc-dev)
 find_package(hwy QUIET)
 tilerun_require(hwy_FOUND libhwy-dev)
 find_package(Protobuf QUIET)
@@ -41,3 +44,8 @@ if(missing_packages)
                       "  sudo apt-get install ${missing_packages}\n"
                       "Elsewhere, install their equivalents. See docs/install.md.")
 endif()
+
+# hwloc has no CMake package.
+add_library(tilerun::hwloc UNKNOWN IMPORTED GLOBAL)
+set_target_properties(tilerun::hwloc PROPERTIES
+  IMPORTED_LOCATION ${TILERUN_HWLOC} INTERFACE_INCLUDE_DIRECTORIES ${TILERUN_HWLOC_INCLUDE_DIR})

@@ -21,7 +21,6 @@
 #include "base/log.h"
 #include "base/perf_map.h"
 #include "base/status.h"
-#include "base/tasks/thread_count.h"
 #include "config/chips.h"
 #include "config/message_reader.h"
 
@@ -325,10 +324,6 @@ void ApplyToProcess(const Options& options) {
                                   Level::kOff};
   SetLogLevel(kLevels.at(options.log_level()));
   if (options.perf_map()) StartPerfMap();
-  if (options.has_threads() && !ChooseThreadCount(options.threads())) {
-    Log(Level::kWarning, "`threads: %d` has no effect, as the compute threads are already in use",
-        options.threads());
-  }
 }
 
 }  // namespace tilerun::config

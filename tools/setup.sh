@@ -71,7 +71,7 @@ choose_llvm() {
 
 install_build_packages() {
   choose_llvm
-  apt_install g++ cmake ninja-build ccache "llvm-$llvm-dev" zlib1g-dev libzstd-dev \
+  apt_install g++ cmake ninja-build ccache "llvm-$llvm-dev" zlib1g-dev libzstd-dev libhwloc-dev \
     libhwy-dev libabsl-dev libprotobuf-dev protobuf-compiler libspdlog-dev libboost-dev libgloo-dev
 }
 

@@ -1,13 +1,18 @@
+// The process's scheduler, behind the small headers that its users include.
+
 #include "base/tasks/parallel.h"
 
 #include <atomic>
 
+#include "base/tasks/busy.h"
+#include "base/tasks/scheduler.h"
 #include "base/tasks/thread_count.h"
-#include "base/thread_pool.h"
 #include "base/usable_cpus.h"
 
 namespace tilerun {
 namespace {
+
+using tasks::Scheduler;
 
 std::atomic<int> thread_count = 0;
 
@@ -23,9 +28,16 @@ int ThreadCount() {
   return thread_count.load(std::memory_order_relaxed);
 }
 
-void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
-  static auto* const pool = new ThreadPool(ThreadCount());
-  pool->ParallelFor(count, task);
+Scheduler& Scheduler::Shared() {
+  static auto* const scheduler = new Scheduler(ThreadCount());
+  return *scheduler;
 }
+
+void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
+  Scheduler::Shared().ParallelFor(count, task);
+}
+
+ScopedBusy::ScopedBusy(bool busy) : was_busy_(Scheduler::Shared().SetBusy(busy)) {}
+ScopedBusy::~ScopedBusy() { Scheduler::Shared().SetBusy(was_busy_); }
 
 }  // namespace tilerun

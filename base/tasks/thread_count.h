@@ -2,8 +2,8 @@
 
 namespace tilerun {
 
-// Sets ThreadCount() in place of the number of usable CPUs. It has no effect once the compute
-// threads are in use, and then returns whether they are as many.
+// Sets ThreadCount() in place of the number of usable CPUs. That cannot change once it has been
+// asked for, so this returns whether it is now `count`.
 bool ChooseThreadCount(int count);
 
 }  // namespace tilerun

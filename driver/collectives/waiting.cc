@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "base/cpu_claim.h"
 #include "base/spin.h"
 #include "base/status.h"
+#include "base/tasks/busy.h"
 #include "driver/collectives/team.h"
 
 namespace tilerun::collectives {
@@ -31,7 +31,8 @@ bool Team::Sleep(Member& member, const Post& post, Lock& lock) {
     SpinUntil(kPatience, woken);
     lock.lock();
   }
-  return CpuClaim::WhileIdle([&] { return member.wake_.wait_for(lock, kPollPeriod, woken); });
+  const ScopedBusy idle(false);
+  return member.wake_.wait_for(lock, kPollPeriod, woken);
 }
 
 // Unlocks first, or each thread would wake only to wait for the lock.

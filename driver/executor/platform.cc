@@ -7,6 +7,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "base/tasks/parallel.h"
+#include "base/tasks/thread_count.h"
 #include "config/options.h"
 #include "driver/executor/executor_core.h"
 
@@ -37,6 +39,11 @@ absl::StatusOr<std::vector<std::shared_ptr<Executor>>> Platform::CreateExecutors
   TILERUN_RETURN_IF_ERROR(config::Validate(options));
   if ((compute_.make_target == nullptr) != (compute_.loader == nullptr)) {
     return absl::InvalidArgumentError(name_ + " needs both a target and a loader, or neither");
+  }
+  if (options.has_threads() && !ChooseThreadCount(options.threads())) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("`threads` is %d, but this process has already started with %d",
+                        options.threads(), ThreadCount()));
   }
   const int count = options.has_device_count() ? options.device_count() : 1;
   std::vector<std::shared_ptr<Executor>> executors;

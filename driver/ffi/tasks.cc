@@ -7,7 +7,7 @@
 
 #include "base/float_mode.h"
 #include "base/status.h"
-#include "base/usable_cpus.h"
+#include "base/tasks/parallel.h"
 
 namespace tilerun::ffi {
 namespace {
@@ -50,10 +50,7 @@ class TaskThreads {
 
 }  // namespace
 
-int TaskGroup::ThreadCount() {
-  static const int count = UsableCpuCount();
-  return count;
-}
+int TaskGroup::ThreadCount() { return tilerun::ThreadCount(); }
 
 void TaskGroup::Schedule(void (*task)(void*), void* data) {
   // The lock keeps the task from finishing before it is counted.

@@ -26,7 +26,7 @@ RunContext::RunContext(ExecutorCore& core, std::span<std::byte* const> allocatio
       cancelled_(bindings.cancelled),
       extras_(extras),
       counters_(counter_count) {
-  if (bindings.member != nullptr) cpu_claim_.emplace();
+  if (bindings.member != nullptr) busy_.emplace();
 }
 
 RunContext::RunContext(const RunContext& run, std::span<std::byte* const> allocations,

@@ -12,7 +12,7 @@
 
 #include "absl/container/fixed_array.h"
 #include "absl/status/status.h"
-#include "base/cpu_claim.h"
+#include "base/tasks/busy.h"
 #include "driver/executor/event.h"
 #include "driver/executor/memory.h"
 #include "driver/executor/run_info.h"
@@ -127,7 +127,7 @@ class RunContext {
   const RunExtras extras_;
   const bool is_plain_ = extras_.profile == nullptr && extras_.mirror == nullptr;
   absl::FixedArray<int64_t> counters_;
-  std::optional<CpuClaim> cpu_claim_;
+  std::optional<ScopedBusy> busy_;
   std::vector<std::pair<uint32_t, Event>> tails_;  // The last thunk started on each side stream.
 };
 
