@@ -1,6 +1,7 @@
 #include "driver/executor/executor_core.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "base/status.h"
@@ -22,9 +23,11 @@ ExecutorCore::ExecutorCore(std::unique_ptr<Device> device, const config::Options
       race_checker_(options.checking().enabled() ? &RaceChecker::Shared() : nullptr),
       allocator_(std::make_shared<Allocator>(std::move(device), options.checking().enabled())),
       commands_(*allocator_),
-      shuffle_seeds_(options.checking().seed() + allocator_->description().ordinal) {
+      shuffle_seeds_(options.checking().seed() + allocator_->description().ordinal),
+      // Another device does one thing at a time, and a model's clock counts on that.
+      lanes_(array_mutex_, /*by_thread=*/allocator_->description().is_host,
+             is_checking() ? std::optional(shuffle_seeds_()) : std::nullopt) {
   Shuffle(transfers_);
-  Shuffle(programs_);
 }
 
 void ExecutorCore::Shuffle(WorkQueue& queue) {
@@ -34,19 +37,7 @@ void ExecutorCore::Shuffle(WorkQueue& queue) {
 void ExecutorCore::ServeRunsOnThisThread() { serves_runs = true; }
 bool ExecutorCore::ThisThreadServesRuns() { return serves_runs; }
 
-CancelOutcome ExecutorCore::CancelRuns(const StuckRuns& stuck) {
-  CancelOutcome outcome = programs_.CancelStuck(stuck);
-  const std::scoped_lock lock(queue_mutex_);
-  for (auto& [thread, queue] : nested_programs_) outcome += queue.CancelStuck(stuck);
-  return outcome;
-}
-
-WorkQueue& ExecutorCore::programs() { return serves_runs ? nested_programs() : programs_; }
-
-WorkQueue& ExecutorCore::nested_programs() {
-  const std::scoped_lock lock(queue_mutex_);
-  return nested_programs_.try_emplace(std::this_thread::get_id(), "tilerun-nested").first->second;
-}
+CancelOutcome ExecutorCore::CancelRuns(const StuckRuns& stuck) { return lanes_.CancelStuck(stuck); }
 
 WorkQueue& ExecutorCore::SideQueue(uint32_t stream_id) {
   const std::scoped_lock lock(queue_mutex_);
@@ -85,17 +76,15 @@ absl::StatusOr<BlockRef> ExecutorCore::Allocate(int64_t size, Residency residenc
 bool ExecutorCore::MayRetry(const absl::Status& status, int64_t bytes, int round) const {
   return absl::IsResourceExhausted(status) && round < kMaxRetries &&
          bytes <= allocator_->description().memory_bytes.value_or(bytes) && !serves_runs &&
-         !programs_.IsCurrent() && !transfers_.IsCurrent();
+         !lanes_.IsCurrent() && !transfers_.IsCurrent();
 }
 
 bool ExecutorCore::AwaitReleases() {
-  std::vector<Event> events;
+  std::vector<Event> events = lanes_.Tails();
   {
     const std::scoped_lock lock(queue_mutex_);
-    events = transfers_in_flight_;
-    for (auto& [thread, queue] : nested_programs_) events.push_back(queue.Tail());
+    events.insert(events.end(), transfers_in_flight_.begin(), transfers_in_flight_.end());
   }
-  events.push_back(programs_.Tail());
   const bool waiting = !std::ranges::all_of(events, &Event::IsReady);
   for (const Event& event : events) event.Await().IgnoreError();
   return waiting;
@@ -104,10 +93,11 @@ bool ExecutorCore::AwaitReleases() {
 absl::Status ExecutorCore::Synchronize() {
   const RaceChecker::Clock queued =
       race_checker_ ? race_checker_->AfterDevice(this) : RaceChecker::Clock();
+  const bool runs_may_wait = serves_runs || lanes_.IsCurrent();
   std::vector<Event> tails;
   {
     const std::scoped_lock lock(queue_mutex_);
-    if (serves_runs || programs_.IsCurrent() || transfers_.IsCurrent() ||
+    if (runs_may_wait || transfers_.IsCurrent() ||
         std::ranges::any_of(streams_, &WorkQueue::IsCurrent)) {
       return absl::FailedPreconditionError(
           "a callback cannot synchronise the device that runs it: it would wait for itself");

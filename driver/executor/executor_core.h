@@ -6,12 +6,12 @@
 #include <memory>
 #include <mutex>
 #include <random>
-#include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "config/options.pb.h"
 #include "driver/executor/allocator.h"
+#include "driver/executor/lanes.h"
 #include "driver/executor/memory_commands.h"
 #include "driver/executor/platform.h"
 #include "driver/executor/rounding_keys.h"
@@ -49,14 +49,11 @@ class ExecutorCore {
   static bool ThisThreadServesRuns();
   CancelOutcome CancelRuns(const StuckRuns& stuck);
 
-  // Runs the programs that this thread launches. Array transfers have a queue of their own, which
-  // they join only once their source is ready, so they never wait for a program that they do not
-  // depend on.
-  WorkQueue& programs();
-  // For those of them that overtake the rest.
-  WorkQueue& nested_programs();
+  // Programs run on these. Array transfers have a queue of their own, which they join only once
+  // their source is ready, so they never wait for a program that they do not depend on.
+  Lanes& lanes() { return lanes_; }
   WorkQueue& transfers() { return transfers_; }
-  // For the thunks of the running program that name a stream.
+  // For the thunks of running programs that name a stream.
   WorkQueue& SideQueue(uint32_t stream_id);
 
   // Notes a transfer that holds memory of this device until `done`.
@@ -102,13 +99,10 @@ class ExecutorCore {
   RoundingKeys rounding_keys_;
   DeviceCompute compute_;
 
-  std::mutex array_mutex_;              // Also guards the next three.
-  std::weak_ptr<MemoryBlock> scratch_;  // See LaunchScope::Scratch.
-  // By launching thread, in the queue's order and outside it. See LaunchScope::NoteCallsHost.
-  std::map<int64_t, Event> last_calls_to_host_;
-  std::map<int64_t, Event> last_overtaking_calls_;
+  std::mutex array_mutex_;  // Also guards the lanes, and the next.
+  RunOnLane last_with_collectives_;
 
-  std::mutex queue_mutex_;  // Guards the next five, and `nested_programs_`.
+  std::mutex queue_mutex_;  // Guards the next five.
   std::vector<Event> transfers_in_flight_;
   std::vector<WorkQueue*> streams_;
   std::map<uint32_t, WorkQueue> side_queues_;
@@ -117,8 +111,7 @@ class ExecutorCore {
 
   // Last, so that their threads have ended before the rest is destroyed.
   WorkQueue transfers_{"tilerun-copy"};
-  WorkQueue programs_{"tilerun-run"};
-  std::map<std::thread::id, WorkQueue> nested_programs_;  // For each thread that overtakes.
+  Lanes lanes_;
 };
 
 // Succeeds when `event` ends, whatever its outcome.

@@ -1,49 +1,25 @@
 #include "driver/executor/launch_scope.h"
 
 #include <algorithm>
-#include <atomic>
-#include <map>
 #include <utility>
 
 #include "base/status.h"
 #include "driver/executor/executor_core.h"
 
 namespace tilerun {
-namespace {
 
-// Unlike its id, this is not given to another thread once this one has ended.
-int64_t ThisThreadsNumber() {
-  static std::atomic<int64_t> count = 0;
-  thread_local const int64_t number = ++count;
-  return number;
-}
-
-void ForgetEnded(std::map<int64_t, Event>& calls) {
-  std::erase_if(calls, [](const auto& call) { return call.second.IsReady(); });
-}
-
-}  // namespace
-
-bool LaunchScope::MayOvertake(Executor& executor, std::span<TensorControl* const> arguments,
-                              bool has_effects) {
+bool LaunchScope::MayOvertake(Executor& executor, std::span<TensorControl* const> arguments) {
+  // Else a thread may count on the order of its launches, to learn that its callbacks have ended.
+  if (std::ranges::none_of(arguments, &TensorControl::is_out_of_turn_)) return false;
   ExecutorCore& core = executor.core();
   const std::scoped_lock lock(core.array_mutex());
-  ForgetEnded(core.last_calls_to_host_);
-  if (core.last_calls_to_host_.empty()) return false;
-  // A thread may count on the order of its own launches, to learn that its callbacks have ended.
-  bool is_apart = !core.last_calls_to_host_.contains(ThisThreadsNumber());
-  if (has_effects && !is_apart) return false;
-  for (const TensorControl* argument : arguments) {
-    if (!argument->is_out_of_turn_ && !argument->ready_.IsReady()) return false;
-    is_apart |= argument->is_out_of_turn_;
-  }
-  return is_apart;
+  return core.lanes().CallsHost() && std::ranges::all_of(arguments, [](const TensorControl* array) {
+           return array->is_out_of_turn_ || array->ready_.IsReady();
+         });
 }
 
-LaunchScope::LaunchScope(Executor& executor, bool overtakes)
-    : executor_(executor.shared_from_this()),
-      lock_(executor.core().array_mutex()),
-      overtakes_(overtakes) {}
+LaunchScope::LaunchScope(Executor& executor, Lane& lane)
+    : executor_(executor.shared_from_this()), lock_(executor.core().array_mutex()), lane_(lane) {}
 
 LaunchScope::~LaunchScope() {
   for (TensorControl* array : claimed_) array->state_ = TensorControl::State::kLive;
@@ -67,10 +43,13 @@ absl::Status LaunchScope::Read(TensorControl& array) {
 }
 
 bool LaunchScope::TryOverwrite(MemoryBlock& block) {
-  if (!block.IsExclusive() || overtakes_) return false;
-  for (const Event& reader : block.readers()) {
-    if (!reader.IsReady()) DependOn(Over(reader));  // A copy that fails must not fail the run.
+  if (!block.IsExclusive() || lane_.overtakes) return false;
+  for (const RunOnLane& reader : block.reading_runs()) {
+    if (!IsBeside(reader)) continue;
+    if (MayServeCallback()) return false;  // The reader may be waiting for that callback.
+    Follow(reader.done);
   }
+  for (const Event& reader : block.readers()) Follow(reader);
   return true;
 }
 
@@ -79,35 +58,37 @@ absl::StatusOr<BlockRef> LaunchScope::Scratch(int64_t size) {
   // A model counts the temporaries of its own plan in place of these.
   const Residency residency =
       core.allocator().model() != nullptr ? Residency::kHost : Residency::kDevice;
-  if (overtakes_) return core.allocator().Allocate(size, residency);
-  if (BlockRef shared = core.scratch_.lock(); shared && shared->size() >= size) return shared;
+  if (BlockRef shared = lane_.scratch.lock(); shared && shared->size() >= size) return shared;
   TILERUN_ASSIGN_OR_RETURN(BlockRef block, core.allocator().Allocate(size, residency));
-  core.scratch_ = block;
+  lane_.scratch = block;
   return block;
 }
 
+bool LaunchScope::MayServeCallback() const {
+  return lane_.overtakes || executor_->core().lanes().CallsHost(&lane_);
+}
+
 void LaunchScope::NoteRead(MemoryBlock& block, const Event& done) const {
-  if (overtakes_) AppendPending(block.readers(), done);
+  auto& runs = block.reading_runs();
+  const auto own = std::ranges::find(runs, &lane_, &RunOnLane::lane);
+  if (own == runs.end()) {
+    runs.push_back({&lane_, done});
+  } else {
+    own->done = done;
+  }
 }
 
-void LaunchScope::NoteCallsHost(const Event& done) {
-  ExecutorCore& core = executor_->core();
-  auto& calls = overtakes_ ? core.last_overtaking_calls_ : core.last_calls_to_host_;
-  ForgetEnded(calls);
-  calls[ThisThreadsNumber()] = done;
-}
-
-void LaunchScope::FollowOwnCallsToHost() {
-  const auto& calls = executor_->core().last_overtaking_calls_;
-  if (const auto own = calls.find(ThisThreadsNumber()); own != calls.end())
-    DependOn(Over(own->second));
+void LaunchScope::NoteCollectives(const Event& done) {
+  if (lane_.overtakes) return;
+  const RunOnLane last = std::exchange(executor_->core().last_with_collectives_, {&lane_, done});
+  if (IsBeside(last)) Follow(last.done);
 }
 
 TensorRef LaunchScope::NewArray(std::shared_ptr<const Shape> shape, BlockRef block,
                                 Event ready) const {
   auto array = std::make_shared<TensorControl>(TensorControl::Key(), executor_, std::move(shape),
                                                BlockOwner(std::move(block)), std::move(ready));
-  array->is_out_of_turn_ = overtakes_;
+  array->is_out_of_turn_ = lane_.overtakes;
   return array;
 }
 
@@ -117,6 +98,12 @@ void LaunchScope::Commit() {
     array->owner_.Disown();
   }
   claimed_.clear();
+}
+
+void LaunchScope::Follow(const Event& event) {
+  if (event.IsReady() || std::ranges::count(followed_, event) > 0) return;
+  followed_.push_back(event);
+  dependencies_.push_back(Over(event));
 }
 
 void LaunchScope::DependOn(const Event& event) {

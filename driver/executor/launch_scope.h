@@ -5,30 +5,31 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "driver/executor/event.h"
 #include "driver/executor/executor.h"
+#include "driver/executor/lanes.h"
 #include "driver/executor/tensor_control.h"
 
 namespace tilerun {
 
-// Takes a program's arguments and makes its results as one step, under the executor's lock. Queue
-// the run before the scope ends: no other launch can then come between, so a run that reads a block
-// is always ahead of the one that overwrites it. Without Commit, no argument changes.
+// Takes a program's arguments and makes its results as one step, under the executor's lock, and
+// finds what the run must wait for on other lanes. Queue the run before the scope ends: no other
+// launch can then come between, so a run that reads a block is always ahead of the one that
+// overwrites it. Without Commit, no argument changes.
 //
-// A run that overtakes, as those of a thread that serves runs do, is outside that order. It shares
-// no scratch memory, overwrites no argument, and counts among the readers of those that it is
-// given.
+// A run that overtakes, as those of a thread that serves runs do, is outside the order of its
+// thread's runs and of collectives, and overwrites no argument.
 class LaunchScope {
  public:
-  // Whether a run on these arguments should overtake the queue, as a callback may be waiting for
-  // it: callbacks hand work to other threads. Call outside any scope.
-  static bool MayOvertake(Executor& executor, std::span<TensorControl* const> arguments,
-                          bool has_effects);
+  // Whether a run on these arguments should overtake, as it works on what a callback handed to this
+  // thread, and the callback may be waiting for it. Call outside any scope.
+  static bool MayOvertake(Executor& executor, std::span<TensorControl* const> arguments);
 
-  LaunchScope(Executor& executor, bool overtakes);
+  LaunchScope(Executor& executor, Lane& lane);
   ~LaunchScope();
 
   // Each makes the run depend on an array of the executor. Claim all donations before any Read.
@@ -42,17 +43,22 @@ class LaunchScope {
   // Whether the run may overwrite a claimed block. If so, it now waits for the block's readers.
   bool TryOverwrite(MemoryBlock& block);
 
-  // Memory for the length of the run. Runs never overlap, so those in the queue share it.
+  // Memory for the length of the run. Those of one lane share it.
   absl::StatusOr<BlockRef> Scratch(int64_t size);
 
-  // The run reads `block` until `done`.
+  // Whether a callback of another lane's run may be waiting for this one.
+  bool MayServeCallback() const;
+
+  // Each is about the run, which ends with `done`. It is the last on its lane; it reads `block`; it
+  // may wait for a function of the host; and it has collectives, so it follows the last such run.
+  void NoteRun(const Event& done) const { lane_.last_run = done; }
   void NoteRead(MemoryBlock& block, const Event& done) const;
-  // The run may wait for a function of the host until `done`.
-  void NoteCallsHost(const Event& done);
-  // Keeps the run behind the last of those that this thread has launched out of turn.
-  void FollowOwnCallsToHost();
+  void NoteCallsHost(const Event& done) const { lane_.last_call_to_host = done; }
+  void NoteCollectives(const Event& done);
 
   TensorRef NewArray(std::shared_ptr<const Shape> shape, BlockRef block, Event ready) const;
+
+  const Lane& lane() const { return lane_; }
 
   void DependOn(const Event& event);
   // What the run must wait for, and fail with.
@@ -62,11 +68,16 @@ class LaunchScope {
   void Commit();
 
  private:
+  bool IsBeside(const RunOnLane& run) const { return run.lane != &lane_ && !run.done.IsReady(); }
+  // Waits for `event`, whatever its outcome.
+  void Follow(const Event& event);
+
   const std::shared_ptr<Executor> executor_;
   const std::scoped_lock<std::mutex> lock_;
-  const bool overtakes_;
+  Lane& lane_;
   absl::InlinedVector<TensorControl*, 16> claimed_;
   absl::InlinedVector<Event, 4> dependencies_;
+  std::vector<Event> followed_;
 };
 
 }  // namespace tilerun

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "base/export.h"
 #include "driver/executor/event.h"
 #include "driver/executor/memory.h"
@@ -16,6 +17,12 @@
 namespace tilerun {
 
 class Allocator;
+struct Lane;
+
+struct RunOnLane {
+  const Lane* lane = nullptr;
+  Event done;
+};
 
 // One allocation, released when the last BlockRef to it goes. Queued work holds a BlockRef to all
 // that it touches.
@@ -49,9 +56,10 @@ class MemoryBlock {
   bool dirty() const { return dirty_.load(std::memory_order_relaxed); }
   void set_dirty(bool dirty) { dirty_.store(dirty, std::memory_order_relaxed); }
 
-  // The transfers that read the block, which a program must let end before it overwrites it.
-  // Guarded by the executor's lock. Programs need no entry, as they run in order.
+  // The transfers that read the block, and the last run to do so on each lane. A program must let
+  // them end before it overwrites the block. Guarded by the executor's lock.
   std::vector<Event>& readers() { return readers_; }
+  absl::InlinedVector<RunOnLane, 1>& reading_runs() { return reading_runs_; }
 
  private:
   friend class BlockOwner;
@@ -70,6 +78,7 @@ class MemoryBlock {
   std::atomic<bool> dirty_ = false;
   std::atomic<int> owners_ = 0;
   std::vector<Event> readers_;
+  absl::InlinedVector<RunOnLane, 1> reading_runs_;
 };
 
 using BlockRef = std::shared_ptr<MemoryBlock>;

@@ -122,7 +122,9 @@ class TILERUN_API TensorControl {
   State state_ = State::kLive;  // kClaimed only inside a LaunchScope that means to take it.
   BlockOwner owner_;
   Event ready_;
-  bool is_out_of_turn_ = false;  // Made for a callback, or by a run that overtook the queue.
+
+  // Made for a callback, or by a run that overtook. Constant once anyone else can see the array.
+  bool is_out_of_turn_ = false;
 };
 
 }  // namespace tilerun

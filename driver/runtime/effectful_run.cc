@@ -70,23 +70,33 @@ void EffectfulRun::Use(feeds::Handle handle, const std::shared_ptr<feeds::Feed>&
   facts_.feeds.push_back(handle);
 }
 
+void EffectfulRun::UseUnknownFeed() {
+  const std::scoped_lock lock(TheList().mutex);
+  uses_unknown_feed_ = true;
+}
+
 std::vector<std::shared_ptr<feeds::Feed>> EffectfulRun::used_feeds() const {
   const std::scoped_lock lock(TheList().mutex);
   return feeds_;
+}
+
+bool EffectfulRun::MustFollow(const EffectfulRun& earlier) const {
+  if (earlier.facts_.is_nested || earlier.facts_.lane == facts_.lane) return false;
+  const bool share = std::ranges::find_first_of(feeds_, earlier.feeds_) != feeds_.end();
+  if (earlier.facts_.device != facts_.device) {
+    return share && OverlapAndDiffer(earlier.facts_, facts_);
+  }
+  return share || earlier.uses_unknown_feed_ || (uses_unknown_feed_ && !earlier.feeds_.empty());
 }
 
 std::vector<Event> EffectfulRun::Predecessors() const {
   std::vector<Event> ends;
   List& list = TheList();
   const std::scoped_lock lock(list.mutex);
-  if (facts_.is_nested || feeds_.empty()) return ends;
+  if (facts_.is_nested || (feeds_.empty() && !uses_unknown_feed_)) return ends;
   for (const EffectfulRun* earlier : list.runs) {
     if (earlier == this) break;
-    if (earlier->facts_.is_nested || earlier->facts_.device == facts_.device ||
-        !OverlapAndDiffer(earlier->facts_, facts_) ||
-        std::ranges::find_first_of(feeds_, earlier->feeds_) == feeds_.end()) {
-      continue;
-    }
+    if (!MustFollow(*earlier)) continue;
     if (earlier->ended_ == Event()) earlier->ended_ = Event::Pending();
     ends.push_back(earlier->ended_);
   }

@@ -10,9 +10,12 @@
 #include "driver/executor/event.h"
 #include "feeds/registry.h"
 
-namespace tilerun::collectives {
+namespace tilerun {
+struct Lane;
+namespace collectives {
 struct Roster;
-}  // namespace tilerun::collectives
+}  // namespace collectives
+}  // namespace tilerun
 
 namespace tilerun::runtime {
 
@@ -24,6 +27,7 @@ class EffectfulRun {
     std::string program;
     std::string device;
     std::shared_ptr<const collectives::Roster> roster;  // Null if the call has no other device.
+    const Lane* lane = nullptr;
     int64_t thread = 0;      // The kernel's id of the one that launched it.
     bool is_nested = false;  // Launched by a thread that other runs wait for.
     bool has_unbounded_loop = false;
@@ -43,17 +47,23 @@ class EffectfulRun {
 
   // Notes that the run uses this feed, or is going to.
   void Use(feeds::Handle handle, const std::shared_ptr<feeds::Feed>& feed);
+  // Notes that it may use any.
+  void UseUnknownFeed();
   std::vector<std::shared_ptr<feeds::Feed>> used_feeds() const;
 
   // The ends of the earlier runs that this one must wait for, to use its feeds in the order of the
-  // launches. A device's queue sees to that, unless the calls' lists of devices overlap and differ.
+  // launches: those on other lanes of its device, and those of calls whose lists of devices overlap
+  // with its own and differ.
   std::vector<Event> Predecessors() const;
 
  private:
-  // The list's lock guards all three.
+  bool MustFollow(const EffectfulRun& earlier) const;
+
+  // The list's lock guards all four.
   mutable Event ended_;  // Pending once another run waits for it.
   Facts facts_;
   std::vector<std::shared_ptr<feeds::Feed>> feeds_;
+  bool uses_unknown_feed_ = false;
 };
 
 }  // namespace tilerun::runtime

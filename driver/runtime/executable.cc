@@ -54,7 +54,7 @@ absl::StatusOr<LaunchResult> Executable::Launch(Executor& executor,
     return launcher.RetryWhenFull([&]() -> absl::StatusOr<LaunchResult> {
       launcher.Reset();
       {
-        LaunchScope scope(executor, launcher.overtakes());
+        LaunchScope scope(executor, launcher.lane());
         TILERUN_RETURN_IF_ERROR(launcher.Bind(scope));
         launcher.Commit(scope);
       }

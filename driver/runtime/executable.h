@@ -68,7 +68,7 @@ struct LaunchOptions {
 struct LaunchResult {
   std::vector<TensorRef> results;
   Event done;              // Also the ready event of every result, except that tokens never fail.
-  bool overtakes = false;  // It passes the device's queue, as a callback may be waiting for it.
+  bool overtakes = false;  // It has effects, and a callback may be waiting for it.
 };
 
 // One device's part of a call on several.

@@ -111,7 +111,7 @@ class Call {
   absl::StatusOr<bool> BindAndCommit() {
     std::vector<std::optional<LaunchScope>> scopes(launchers_.size());
     for (const size_t i : lock_order_) {
-      scopes[i].emplace(launchers_[i].executor(), launchers_[i].overtakes());
+      scopes[i].emplace(launchers_[i].executor(), launchers_[i].lane());
     }
     TILERUN_RETURN_IF_ERROR(
         ForEach([&](Launcher& launcher) { return launcher.Bind(*scopes[current_]); }));

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "base/tasks/busy.h"
 #include "driver/collectives/team.h"
 
 namespace tilerun::runtime {
@@ -99,21 +100,15 @@ absl::StatusOr<LaunchResult> Launcher::LaunchUnattached() const {
 
 // Callbacks get their arguments on the host. A donation would turn into a copy.
 bool Launcher::MayOvertake() const {
-  const bool has_effects = program_->effects().any;
-  const bool has_only_callbacks =
-      !program_->effects().uses_feeds && !options_.host_functions.empty();
   return executor_.description().is_host && options_.member == nullptr &&
-         (!has_effects || has_only_callbacks) &&
-         LaunchScope::MayOvertake(executor_, arguments_, has_effects) &&
-         (has_effects ||
-          std::ranges::none_of(program_->plan().allocations, &BufferPlan::Allocation::donated));
+         !program_->effects().any && LaunchScope::MayOvertake(executor_, arguments_) &&
+         std::ranges::none_of(program_->plan().allocations, &BufferPlan::Allocation::donated);
 }
 
 absl::Status Launcher::Prepare() {
   ExecutorCore& core = executor_.core();
-  overtakes_ = ExecutorCore::ThisThreadServesRuns() || MayOvertake();
-  queue_ = overtakes_ ? &core.nested_programs() : &core.programs();
-  if (!queue_->WaitForRoom()) return RunCancelled();
+  lane_ = core.lanes().Take(ExecutorCore::ThisThreadServesRuns() || MayOvertake());
+  if (!lane_->queue.WaitForRoom()) return RunCancelled();
   TILERUN_ASSIGN_OR_RETURN(constants_, program_->ConstantsOn(core));
   DeviceModel* const model = core.allocator().model();
   return model == nullptr ? absl::OkStatus() : BookResults(*program_, *model);
@@ -130,8 +125,8 @@ int64_t Launcher::LeastDeviceBytes() const {
 }
 
 void Launcher::Reset() {
-  result_ = {.done = Event::Pending(), .overtakes = overtakes_};
-  run_.emplace(*program_, *constants_, executor_.core(), queue_->cancelled());
+  result_ = {.done = Event::Pending()};
+  run_.emplace(*program_, *constants_, executor_.core(), lane_->queue.cancelled());
 }
 
 absl::Status Launcher::Bind(LaunchScope& scope) {
@@ -154,26 +149,32 @@ void Launcher::QueueOrClaim(LaunchScope& scope) {
   for (const TensorControl* argument : arguments_) {
     scope.NoteRead(*LaunchScope::BlockOf(*argument), result_.done);
   }
-  if (!overtakes_) scope.FollowOwnCallsToHost();
-  if (program_->effects().lasting && !options_.host_functions.empty())
-    scope.NoteCallsHost(result_.done);
+  scope.NoteRun(result_.done);
+  if (!program_->cliques().empty()) scope.NoteCollectives(result_.done);
+  if (program_->effects().lasting) {
+    // One behind its own thread's callbacks serves none.
+    result_.overtakes =
+        lane_->overtakes || (lane_->last_call_to_host.IsReady() && scope.MayServeCallback());
+    if (!options_.host_functions.empty()) scope.NoteCallsHost(result_.done);
+  }
   Event dependencies = scope.Dependencies();
   run_->Book();
-  claimed_ = run_->IsBrief() && dependencies.Succeeded() && queue_->TryClaim();
+  claimed_ = run_->IsBrief() && dependencies.Succeeded() && lane_->queue.TryClaim();
   if (claimed_) return scope.Commit();
   const int64_t bytes = run_->fresh_bytes();
   auto work = [program = program_, run = *std::move(run_)](const absl::Status& start) mutable {
+    const ScopedBusy busy(!program->effects().any);  // One with effects may mostly wait.
     return run.Execute(start);
   };
   WorkQueue::Task task = {std::move(dependencies), std::move(work), result_.done, bytes};
   scope.Commit();
-  queue_->Push(std::move(task));
+  lane_->queue.Push(std::move(task));
 }
 
 LaunchResult Launcher::Finish() {
   if (claimed_) {
     absl::Status status = run_->Execute(absl::OkStatus());
-    queue_->Release();
+    lane_->queue.Release();
     result_.done.Set(std::move(status));
   } else if (!commit_status_.ok()) {
     result_.done.Set(commit_status_);

@@ -32,10 +32,10 @@ class Launcher {
   bool IsUnattached() const { return !executor_.core().attaches() && program_->needs_device(); }
   absl::StatusOr<LaunchResult> LaunchUnattached() const;
 
-  // May wait for room in the queue, and for memory.
+  // May wait for a lane, for room in its queue, and for memory.
   absl::Status Prepare();
   // For the scope.
-  bool overtakes() const { return overtakes_; }
+  Lane& lane() const { return *lane_; }
 
   // Calls `attempt`, which takes the steps below, again while memory may come free.
   template <typename Attempt>
@@ -68,8 +68,7 @@ class Launcher {
 
   std::vector<TensorControl*> leaves_;  // The arguments, if some were tuples.
   const DeviceConstants* constants_ = nullptr;
-  WorkQueue* queue_ = nullptr;
-  bool overtakes_ = false;
+  Lanes::Lease lane_;
   std::optional<Run> run_;
   bool claimed_ = false;
   absl::Status commit_status_;

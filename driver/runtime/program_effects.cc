@@ -56,12 +56,16 @@ void FindFeeds(const ir::Block& main, std::vector<const ir::Value*> handles,
                ir::BuiltinOf(*handle->producer) == ir::Builtin::kFeedHandle &&
                absl::SimpleAtoi(handle->producer->String(ir::Attr::kBackendConfig), &channel)) {
       effects.feed_channels.push_back(channel);
+    } else if (handle->producer != nullptr) {
+      effects.computes_feed_handle = true;
     }
   }
   for (const auto& parameter : main.arguments) {
-    if (visited.contains(parameter.get()) && parameter->shape.type == ElementType::kS32 &&
-        parameter->shape.element_count() == 1) {
+    if (!visited.contains(parameter.get())) continue;
+    if (parameter->shape.type == ElementType::kS32 && parameter->shape.element_count() == 1) {
       effects.feed_parameters.push_back(parameter->index);
+    } else {
+      effects.computes_feed_handle = true;
     }
   }
 }

@@ -22,6 +22,7 @@ struct ProgramEffects {
   // can still tell it. A handle that the program computes is not found.
   std::vector<size_t> feed_parameters;
   std::vector<size_t> feed_channels;
+  bool computes_feed_handle = false;
 };
 
 }  // namespace tilerun::runtime

@@ -104,6 +104,7 @@ void Run::ListEffects(LaunchScope& scope, std::span<TensorControl* const> argume
       .program = program_.compiled().name,
       .device = core_.allocator().description().Name(),
       .roster = bindings_.member == nullptr ? nullptr : bindings_.member->roster(),
+      .lane = &scope.lane(),
       .thread = gettid(),
       .is_nested = ExecutorCore::ThisThreadServesRuns(),
       .has_unbounded_loop = program_.compiled().program.cost().has_unbounded_loop(),
@@ -115,9 +116,12 @@ void Run::ListEffects(LaunchScope& scope, std::span<TensorControl* const> argume
     (*feed)->NoteLaunch();
     bindings_.effects->Use(handle, *feed);
   };
+  if (effects.computes_feed_handle) bindings_.effects->UseUnknownFeed();
   for (const size_t parameter : effects.feed_parameters) {
-    if (!LaunchScope::HasValue(*arguments[parameter])) continue;
-    if (const auto handle = HandleIn(LaunchScope::BlockOf(*arguments[parameter]))) use(*handle);
+    const TensorControl& argument = *arguments[parameter];
+    const std::optional<feeds::Handle> handle =
+        LaunchScope::HasValue(argument) ? HandleIn(LaunchScope::BlockOf(argument)) : std::nullopt;
+    handle ? use(*handle) : bindings_.effects->UseUnknownFeed();
   }
   for (const size_t channel : effects.feed_channels) {
     if (channel >= bindings_.host_functions.size()) continue;

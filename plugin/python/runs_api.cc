@@ -44,7 +44,11 @@ extern "C" {
 TILERUN_API int tilerun_launches_mark(Event** mark) {
   return Report([&] {
     std::vector<Event> tails;
-    for (const auto& device : OpenDevices()) tails.push_back(device->core().programs().Tail());
+    for (const auto& device : OpenDevices()) {
+      Lanes& lanes = device->core().lanes();
+      tails.push_back(ExecutorCore::ThisThreadServesRuns() ? lanes.OvertakingTail()
+                                                           : Event::All(lanes.Tails()));
+    }
     *mark = new Event(Event::All(tails));
     return absl::OkStatus();
   });

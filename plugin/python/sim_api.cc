@@ -63,7 +63,7 @@ TILERUN_API int tilerun_reset_seed(uint64_t seed) {
     for (const std::shared_ptr<Executor>& device : OpenDevices()) {
       if (device->description().is_host) continue;
       ExecutorCore& core = device->core();
-      core.programs().Push(
+      core.lanes().first().Push(
           {.work = [&core, seed, ordinal = device->description().ordinal](const absl::Status&) {
             core.rounding_keys().Reset(seed, ordinal);
             return absl::OkStatus();
