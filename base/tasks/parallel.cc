@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "base/tasks/busy.h"
+#include "base/tasks/graph.h"
 #include "base/tasks/scheduler.h"
 #include "base/tasks/thread_count.h"
 #include "base/usable_cpus.h"
@@ -35,6 +36,10 @@ Scheduler& Scheduler::Shared() {
 
 void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
   Scheduler::Shared().ParallelFor(count, task);
+}
+
+void tasks::Graph::Run(absl::FunctionRef<void(int)> task) const {
+  RunOn(Scheduler::Shared(), task);
 }
 
 ScopedBusy::ScopedBusy(bool busy) : was_busy_(Scheduler::Shared().SetBusy(busy)) {}

@@ -21,6 +21,7 @@ thread_local bool serves_runs = false;
 ExecutorCore::ExecutorCore(std::unique_ptr<Device> device, const config::Options& options)
     : connection_(options.connection()),
       race_checker_(options.checking().enabled() ? &RaceChecker::Shared() : nullptr),
+      checking_seed_(options.checking().seed()),
       allocator_(std::make_shared<Allocator>(std::move(device), options.checking().enabled())),
       commands_(*allocator_),
       shuffle_seeds_(options.checking().seed() + allocator_->description().ordinal),

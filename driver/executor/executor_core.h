@@ -37,6 +37,7 @@ class ExecutorCore {
     return connection_ == config::ALWAYS || connection_ == config::ON_DEMAND;
   }
   bool is_checking() const { return race_checker_ != nullptr; }
+  uint64_t checking_seed() const { return checking_seed_; }
   // Null outside the checking mode.
   RaceChecker* race_checker() const { return race_checker_; }
 
@@ -94,6 +95,7 @@ class ExecutorCore {
 
   const config::Connection connection_;
   RaceChecker* const race_checker_;
+  const uint64_t checking_seed_;
   const std::shared_ptr<Allocator> allocator_;
   MemoryCommands commands_;
   RoundingKeys rounding_keys_;

@@ -1,5 +1,6 @@
 #include "driver/runtime/build_thunks.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -12,6 +13,7 @@
 #include "driver/runtime/control_thunks.h"
 #include "driver/runtime/feed_thunks.h"
 #include "driver/runtime/host_transfer_thunks.h"
+#include "driver/runtime/sequence_thunk.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -95,6 +97,8 @@ class ThunkBuilder {
       return absl::InvalidArgumentError(absl::StrFormat(
           "a thunk on stream %d is nested in one on stream %d", thunk.stream_id(), info.stream_id));
     }
+    info.task_count =
+        std::max({thunk.kernel().task_count(), thunk.blocks().task_count(), int64_t{1}});
     TILERUN_ASSIGN_OR_RETURN(info.inputs, ReadSlices(thunk.inputs()));
     TILERUN_ASSIGN_OR_RETURN(info.outputs, ReadSlices(thunk.outputs()));
     return absl::OkStatus();

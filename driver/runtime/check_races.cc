@@ -1,6 +1,7 @@
 #include "driver/runtime/check_races.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -17,19 +18,26 @@ void AddOnce(InFlight& in_flight, const Thunk* thunk) {
   if (std::ranges::count(in_flight, thunk) == 0) in_flight.push_back(thunk);
 }
 
-absl::Status CheckPair(const Thunk& earlier, const Thunk& later) {
-  if (earlier.stream_id() == later.stream_id()) return absl::OkStatus();
-  const std::vector<Access> later_accesses = later.accesses();
-  for (const Access& first : earlier.accesses()) {
-    for (const Access& second : later_accesses) {
+// The allocation in which one writes bytes that the other uses.
+std::optional<uint32_t> FindClash(const std::vector<Access>& earlier,
+                                  const std::vector<Access>& later) {
+  for (const Access& first : earlier) {
+    for (const Access& second : later) {
       if ((first.writes || second.writes) && first.slice.Overlaps(second.slice)) {
-        return absl::InvalidArgumentError(absl::StrFormat(
-            "%s on stream %d races with %s on stream %d for allocation %d", earlier.Annotation(),
-            earlier.stream_id(), later.Annotation(), later.stream_id(), first.slice.allocation));
+        return first.slice.allocation;
       }
     }
   }
-  return absl::OkStatus();
+  return std::nullopt;
+}
+
+absl::Status CheckPair(const Thunk& earlier, const Thunk& later) {
+  if (earlier.stream_id() == later.stream_id()) return absl::OkStatus();
+  const std::optional<uint32_t> clash = FindClash(earlier.accesses(), later.accesses());
+  if (!clash) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "%s on stream %d races with %s on stream %d for allocation %d", earlier.Annotation(),
+      earlier.stream_id(), later.Annotation(), later.stream_id(), *clash));
 }
 
 absl::Status CheckAgainst(const InFlight& in_flight, const Thunk& thunk) {
@@ -68,6 +76,25 @@ absl::Status Follow(const Thunk& thunk, InFlight& in_flight) {
 absl::Status CheckRaces(const Thunk& root) {
   InFlight in_flight;
   return Follow(root, in_flight);
+}
+
+absl::Status CheckOrder(ThunkList thunks, const Predecessors& order) {
+  std::vector<std::vector<Access>> accesses;
+  for (int later = 0; later < std::ssize(thunks); ++later) {
+    accesses.push_back(AllAccesses(*thunks[later]));
+    std::vector<bool> is_ahead(later + 1);
+    is_ahead[later] = true;
+    for (int earlier = later; earlier >= 0; --earlier) {
+      if (is_ahead[earlier]) {
+        for (const int before : order[earlier]) is_ahead[before] = true;
+      } else if (const auto clash = FindClash(accesses[earlier], accesses[later])) {
+        return absl::InternalError(absl::StrFormat("%s may race with %s for allocation %d",
+                                                   thunks[earlier]->Annotation(),
+                                                   thunks[later]->Annotation(), *clash));
+      }
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace tilerun::runtime

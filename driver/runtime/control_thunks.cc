@@ -11,23 +11,6 @@
 namespace tilerun::runtime {
 namespace {
 
-class SequenceThunk final : public Thunk {
- public:
-  using Thunk::Thunk;
-
-  absl::Status Prepare(PrepareContext&) override { return absl::OkStatus(); }
-  bool IsStraightLine() const override { return true; }
-
- private:
-  absl::Status Perform(RunContext& run) const override {
-    for (const std::unique_ptr<Thunk>& thunk : nested()) {
-      if (run.IsCancelled()) return RunCancelled();
-      TILERUN_RETURN_IF_ERROR(RunNested(*thunk, run));
-    }
-    return absl::OkStatus();
-  }
-};
-
 class WaitForStreamsThunk final : public Thunk {
  public:
   WaitForStreamsThunk(ThunkInfo info, std::vector<uint32_t> stream_ids)
@@ -106,10 +89,6 @@ class ConditionalThunk final : public CountingThunk {
 };
 
 }  // namespace
-
-std::unique_ptr<Thunk> MakeSequenceThunk(ThunkInfo info) {
-  return std::make_unique<SequenceThunk>(std::move(info));
-}
 
 std::unique_ptr<Thunk> MakeWhileThunk(ThunkInfo info) {
   return std::make_unique<WhileThunk>(std::move(info));

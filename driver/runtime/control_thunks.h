@@ -9,7 +9,6 @@
 
 namespace tilerun::runtime {
 
-std::unique_ptr<Thunk> MakeSequenceThunk(ThunkInfo info);
 // The nested thunks are the condition and the body.
 std::unique_ptr<Thunk> MakeWhileThunk(ThunkInfo info);
 // The nested thunks are the branches.

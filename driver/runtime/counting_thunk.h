@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/aligned_bytes.h"
 #include "driver/runtime/profile.h"
 #include "driver/runtime/run_model.h"
 #include "driver/runtime/thunk.h"
@@ -32,7 +33,8 @@ class CountingThunk : public Thunk {
   void ReserveCounters(PrepareContext& context, std::vector<Profile::BranchCount> labels) {
     labels_ = std::move(labels);
     first_counter_ = context.counter_count;
-    context.counter_count += static_cast<int>(labels_.size());
+    // A line apart, as loops that run side by side each write theirs on every trip.
+    context.counter_count += static_cast<int>(labels_.size() + kAlignment / sizeof(int64_t));
     context.staged.push_back(this);
   }
 

@@ -16,6 +16,7 @@
 #include "compiler/ir/verifier.h"
 #include "driver/runtime/build_thunks.h"
 #include "driver/runtime/check_races.h"
+#include "driver/runtime/estimate.h"
 #include "driver/runtime/op_tally.h"
 
 namespace tilerun::runtime {
@@ -29,15 +30,8 @@ constexpr double kMaxBriefSecondsInTurn = 200e-6;
 
 constexpr uint64_t kMaxDevices = 1 << 16;
 
-// Rough rates for one core.
-constexpr double kFlopsPerSecond = 50e9;
-constexpr double kTranscendentalsPerSecond = 2e9;
-constexpr double kBytesPerSecond = 20e9;
-
 bool IsBrief(const proto::Cost& cost, int device_count) {
-  const double seconds = cost.flops() / kFlopsPerSecond +
-                         cost.transcendentals() / kTranscendentalsPerSecond +
-                         cost.bytes_accessed() / kBytesPerSecond;
+  const double seconds = SecondsOf({cost.flops(), cost.transcendentals(), cost.bytes_accessed()});
   const double limit = device_count == 1 ? kMaxBriefSeconds : kMaxBriefSecondsInTurn / device_count;
   return seconds < limit && !cost.has_unbounded_loop() && !cost.has_side_effect();
 }

@@ -25,6 +25,7 @@ RunContext::RunContext(ExecutorCore& core, std::span<std::byte* const> allocatio
       allocations_(allocations),
       cancelled_(bindings.cancelled),
       extras_(extras),
+      may_reorder_(is_plain_ && core.allocator().description().is_host),
       counters_(counter_count) {
   if (bindings.member != nullptr) busy_.emplace();
 }

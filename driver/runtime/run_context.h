@@ -64,7 +64,7 @@ struct RunExtras {
   std::vector<Span>* spans = nullptr;  // Only with a profile.
 };
 
-// The state of one run. Thunks on side streams share it, and each touches only its own counters
+// The state of one run. Thunks that run at once share it, and each touches only its own counters
 // and its own line of the profile.
 class RunContext {
  public:
@@ -105,6 +105,8 @@ class RunContext {
   Mirror* mirror() const { return extras_.mirror; }
   // It has none of the three.
   bool is_plain() const { return is_plain_; }
+  // Whether independent thunks may run in any order, and on other threads.
+  bool may_reorder() const { return may_reorder_; }
 
   // Set when this run is to stop. Nothing is notified, so a thunk that blocks must poll it.
   const std::atomic<bool>& cancelled() const { return cancelled_; }
@@ -126,6 +128,7 @@ class RunContext {
   const std::atomic<bool>& cancelled_;
   const RunExtras extras_;
   const bool is_plain_ = extras_.profile == nullptr && extras_.mirror == nullptr;
+  const bool may_reorder_ = false;
   absl::FixedArray<int64_t> counters_;
   std::optional<ScopedBusy> busy_;
   std::vector<std::pair<uint32_t, Event>> tails_;  // The last thunk started on each side stream.

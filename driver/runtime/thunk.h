@@ -34,6 +34,7 @@ struct ThunkInfo {
   uint32_t stream_id = 0;  // A nested thunk that names no stream has its parent's.
   bool stays_on_host =
       false;  // It is a compiled loop, whose code sees only the host's memory, or in one.
+  int64_t task_count = 1;  // As far as the program says.
   std::vector<Slice> inputs;
   std::vector<Slice> outputs;
   Thunks nested;
@@ -72,6 +73,7 @@ class Thunk {
   int op_id() const { return info_.op == nullptr ? -1 : info_.op->id; }
   int depth() const { return info_.depth; }
   uint32_t stream_id() const { return info_.stream_id; }
+  int64_t task_count() const { return info_.task_count; }
   const Thunks& nested() const { return info_.nested; }
 
   // Its name in profiles and errors: "kernel fusion at train.py:12:5 (jit(step)/add)".

@@ -14,6 +14,7 @@
 #include "compiler/ir/serialize.h"
 #include "compiler/memory/make_plan.h"
 #include "compiler/memory/order.h"
+#include "compiler/memory/spread_arena.h"
 #include "config/options.h"
 #include "targets/cpu/engines.h"
 #include "targets/cpu/pipeline.h"
@@ -77,7 +78,7 @@ bool CpuTarget::IsQuickFor(const ir::Module& module, const config::Options& opti
 absl::StatusOr<proto::Program> CpuTarget::Lower(ir::Module module, const config::Options& options,
                                                 std::span<const ir::Location>) const {
   TILERUN_RETURN_IF_ERROR(compiler::Partition(module, options));
-  return LowerPartitioned(module, options);
+  return LowerPartitioned(module, options, /*side_by_side=*/true);
 }
 
 absl::StatusOr<CpuTarget::Planned> CpuTarget::OptimizeAndPlan(
@@ -106,13 +107,15 @@ absl::StatusOr<CpuTarget::Planned> CpuTarget::BestPlan(ir::Block main, const ir:
 }
 
 absl::StatusOr<proto::Program> CpuTarget::LowerPartitioned(ir::Module& module,
-                                                           const config::Options& options) const {
+                                                           const config::Options& options,
+                                                           bool side_by_side) const {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point began = Clock::now();
   TransposeIntoCallersLayouts(module);
   const proto::Program signature = SignatureOf(module.main);
   TILERUN_ASSIGN_OR_RETURN(Planned planned,
                            BestPlan(std::exchange(module.main, {}), module, options));
+  if (side_by_side && !memory::IsAskedFor(options)) memory::SpreadArena(planned.plan);
   module.main = std::move(planned.main);
 
   const Clock::time_point code_began = Clock::now();

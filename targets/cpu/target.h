@@ -19,9 +19,11 @@ class CpuTarget : public compiler::Target {
                                        std::span<const ir::Location> locations) const override;
 
  protected:
-  // Lowers a partitioned module, and leaves in it the IR that the program holds.
+  // Lowers a partitioned module, and leaves in it the IR that the program holds. The arena
+  // may grow if thunks will run `side_by_side`.
   absl::StatusOr<proto::Program> LowerPartitioned(ir::Module& module,
-                                                  const config::Options& options) const;
+                                                  const config::Options& options,
+                                                  bool side_by_side = false) const;
 
   // Whether a run must count the trips and branches of all the program's own loops and cases.
   virtual bool CountsTrips() const { return false; }
