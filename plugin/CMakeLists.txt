@@ -13,7 +13,7 @@ tilerun_library(plugin
           pjrt/layouts.cc pjrt/serialize.cc pjrt/shapes.cc pjrt/signature.cc pjrt/topology.cc
           cpp/exported_executable.cc python/cache_api.cc python/platforms_api.cc
           recorder.cc python/reports_api.cc pjrt/profiler.cc pjrt/profiler_rows.cc
-          pjrt/plane_writer.cc python/cpu_json.cc
+          pjrt/plane_writer.cc python/cpu_json.cc python/tasks_api.cc
   DEPS tilerun_compile_options_proto tilerun_cache tilerun_config tilerun_external tilerun_hlo
        tilerun_mlir tilerun_platforms tilerun_sharded tilerun_sim_target tilerun_topology_proto
        tilerun_cpu_profiler tilerun_xla_headers tilerun_xspace_proto)

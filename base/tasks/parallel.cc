@@ -8,6 +8,7 @@
 #include "base/tasks/graph.h"
 #include "base/tasks/scheduler.h"
 #include "base/tasks/thread_count.h"
+#include "base/tasks/trace.h"
 #include "base/usable_cpus.h"
 
 namespace tilerun {
@@ -35,11 +36,13 @@ Scheduler& Scheduler::Shared() {
 }
 
 void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
+  if (count > 1 && tasks::IsTracing()) return tasks::RunTraced(count, nullptr, task);
   Scheduler::Shared().ParallelFor(count, task);
 }
 
 void tasks::Graph::Run(absl::FunctionRef<void(int)> task) const {
-  RunOn(Scheduler::Shared(), task);
+  if (!IsTracing()) return RunOn(Scheduler::Shared(), task);
+  RunTraced(std::ssize(nodes_), this, [&](int64_t node) { task(static_cast<int>(node)); });
 }
 
 ScopedBusy::ScopedBusy(bool busy) : was_busy_(Scheduler::Shared().SetBusy(busy)) {}

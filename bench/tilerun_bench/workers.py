@@ -41,9 +41,11 @@ class _Worker:
     call: Callable[[], object]
 
 
-def _start(platform: str, xla_flags: str) -> None:
+def _start(platform: str, xla_flags: str, threads: int | None) -> None:
     os.environ.update(JAX_PLATFORMS=platform, XLA_FLAGS=xla_flags)
     configure(cache={"disabled": True})
+    if threads is not None:
+        configure(threads=threads)
     import jax
 
     jax.jit(lambda x: x + 1)(1.0).block_until_ready()
@@ -69,7 +71,7 @@ def _compile(fn: Callable[..., Any], args: tuple[Any, ...], tolerance: float) ->
     _Worker.call = lambda: jax.block_until_ready(compiled(*args))
     results = _Worker.call()
     # Work that a backend puts off until the first run counts as compiling.
-    seconds = time.perf_counter() - began - _time_call()
+    seconds = time.perf_counter() - began - time_call()
     analysis: Any = compiled.cost_analysis()
     return FirstRun(
         compile_seconds=max(seconds, 1e-4),
@@ -85,7 +87,8 @@ def adopt(call: Callable[[], object]) -> None:
     _Worker.call = call
 
 
-def _time_call() -> float:
+def time_call() -> float:
+    """In a backend's process."""
     began = time.perf_counter()
     _Worker.call()
     return time.perf_counter() - began
@@ -94,7 +97,7 @@ def _time_call() -> float:
 def _time_round(seconds: float = _SECONDS_PER_ROUND) -> float:
     times: list[float] = []
     while len(times) < 3 or sum(times) < seconds:
-        times.append(_time_call())
+        times.append(time_call())
     _wait_until_idle()
     return statistics.median(times)
 
@@ -118,12 +121,14 @@ def peaks() -> tuple[float, float]:
 
 
 @contextlib.contextmanager
-def started(backends: Sequence[tuple[str, str]]) -> Iterator[list[ProcessPoolExecutor]]:
+def started(
+    backends: Sequence[tuple[str, str]], threads: int | None = None
+) -> Iterator[list[ProcessPoolExecutor]]:
     """A backend is a platform and its XLA_FLAGS. Its process starts with its first task."""
     context = multiprocessing.get_context("spawn")
     with contextlib.ExitStack() as stack:
         yield [
-            stack.enter_context(ProcessPoolExecutor(1, context, _start, backend))
+            stack.enter_context(ProcessPoolExecutor(1, context, _start, (*backend, threads)))
             for backend in backends
         ]
 

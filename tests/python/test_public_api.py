@@ -68,6 +68,7 @@ COMMANDS = {
     "tilerun bench": "",
     "tilerun bench cache": "",
     "tilerun bench cliffs": "--match",
+    "tilerun bench cores": "files --threads --bandwidth --match",
     "tilerun bench feeds": "--seconds --soak",
     "tilerun bench libraries": "--match",
     "tilerun bench models": "--peers --match",

@@ -84,4 +84,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "tilerun_sim_drain": (STATUS, c_int, POINTER),
     "tilerun_sim_has_traps": (STATUS, c_int, POINTER),
     "tilerun_reset_seed": (STATUS, c_uint64),
+    # tasks_api.cc
+    "tilerun_usable_cpus": (STATUS, POINTER),
+    "tilerun_measure_thread_costs": (STATUS, POINTER),
+    "tilerun_begin_trace": (STATUS,),
+    "tilerun_replay_trace": (STATUS, POINTER, POINTER),
 }  # fmt: skip

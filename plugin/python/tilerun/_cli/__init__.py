@@ -83,12 +83,20 @@ def _add_bench_subjects(subjects: Any) -> None:
         metavar="PEER",
         help="which of onnxruntime, torch and llama.cpp to add to XLA:CPU (those installed)",
     )
+    cores = subjects.add_parser(
+        "cores", help="speed by the number of threads, modelled beyond this machine's"
+    )
+    cores.add_argument("files", nargs="*", type=Path, help="files that define WORKLOADS")
+    cores.add_argument("--threads", type=int, default=32, metavar="N", help="the most (32)")
+    cores.add_argument(
+        "--bandwidth", type=float, default=400, metavar="GB/S", help="of the modelled memory (400)"
+    )
     subjects.add_parser("overheads", help="the cost of calls, eager ops and memory")
     sharding = subjects.add_parser(
         "sharding", help="traffic, memory and time on 8 devices, beside XLA:CPU's"
     )
     sharding.add_argument("files", nargs="*", type=Path, help="files that define CASES")
-    for subject in (programs, libraries, cliffs, models, sharding):
+    for subject in (programs, libraries, cliffs, models, cores, sharding):
         subject.add_argument("--match", default="", help="only the names that contain this")
     subjects.add_parser("simulator", help="the wall time of tilesim beside tilecpu's")
     subjects.add_parser("cache", help="a hit of the executable cache beside a cold compile")

@@ -13,6 +13,8 @@ def main(arguments: argparse.Namespace) -> None:
         module.run(arguments.match)
     elif subject == "models":
         module.run(arguments.match, arguments.peers)
+    elif subject == "cores":
+        module.run(arguments.files, arguments.match, arguments.threads, arguments.bandwidth)
     elif subject != "feeds":
         module.run()
     elif arguments.soak is None:

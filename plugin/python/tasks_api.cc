@@ -1,0 +1,54 @@
+// The C functions behind tilerun_bench/cores.py.
+
+#include "base/export.h"
+#include "base/tasks/parallel.h"
+#include "base/tasks/replay.h"
+#include "base/tasks/trace.h"
+#include "base/usable_cpus.h"
+#include "plugin/python/report.h"
+
+namespace tilerun::plugin {
+
+extern "C" {
+
+TILERUN_API int tilerun_usable_cpus(int* count) {
+  return Report([&] {
+    *count = UsableCpuCount();
+    return absl::OkStatus();
+  });
+}
+
+// `costs` are the three fields of tasks::ThreadCosts.
+TILERUN_API int tilerun_measure_thread_costs(double* costs) {
+  return Report([&] {
+    const auto [hand_off, waking, rising] = tasks::MeasureThreadCosts();
+    costs[0] = hand_off;
+    costs[1] = waking;
+    costs[2] = rising;
+    return absl::OkStatus();
+  });
+}
+
+TILERUN_API int tilerun_begin_trace() {
+  return Report([] {
+    tasks::BeginTrace();
+    return absl::OkStatus();
+  });
+}
+
+// Ends the trace, and replays it on the process's number of threads. `times` are the three fields
+// of tasks::Replayed.
+TILERUN_API int tilerun_replay_trace(const double* costs, double* times) {
+  return Report([&] {
+    const auto [seconds, work_seconds, alone_seconds] =
+        tasks::Replay(tasks::EndTrace(), ThreadCount(), {costs[0], costs[1], costs[2]});
+    times[0] = seconds;
+    times[1] = work_seconds;
+    times[2] = alone_seconds;
+    return absl::OkStatus();
+  });
+}
+
+}  // extern "C"
+
+}  // namespace tilerun::plugin
