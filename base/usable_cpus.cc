@@ -14,12 +14,6 @@
 namespace tilerun {
 namespace {
 
-int64_t AffinityCount() {
-  cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof(mask), &mask) == 0) return CPU_COUNT(&mask);
-  return std::thread::hardware_concurrency();
-}
-
 // An unlimited quota reads "max" or -1, and so leaves `cpus` as it is.
 int64_t ApplyQuota(int64_t cpus, std::istream& quota_file, std::istream& period_file) {
   int64_t quota = 0;
@@ -31,8 +25,14 @@ int64_t ApplyQuota(int64_t cpus, std::istream& quota_file, std::istream& period_
 
 }  // namespace
 
+int AllowedCpuCount() {
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof(mask), &mask) == 0) return CPU_COUNT(&mask);
+  return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
+}
+
 int UsableCpuCount() {
-  int64_t cpus = AffinityCount();
+  int64_t cpus = AllowedCpuCount();
   for (const std::filesystem::path& group : OwnCgroups("cpu")) {
     std::ifstream v1_quota(group / "cpu.cfs_quota_us");
     std::ifstream v1_period(group / "cpu.cfs_period_us");

@@ -36,7 +36,8 @@ Starts TimeOneLoop(Scheduler& scheduler) {
   return starts;
 }
 
-Starts MedianStarts(Scheduler& scheduler, int count, std::chrono::microseconds pause) {
+// The lower quartiles, since other processes only ever add to them.
+Starts UsualStarts(Scheduler& scheduler, int count, std::chrono::microseconds pause) {
   std::vector<double> callers;
   std::vector<double> workers;
   for (int i = 0; i < count; ++i) {
@@ -47,15 +48,15 @@ Starts MedianStarts(Scheduler& scheduler, int count, std::chrono::microseconds p
   }
   std::ranges::sort(callers);
   std::ranges::sort(workers);
-  return {callers[count / 2], workers[count / 2]};
+  return {callers[count / 4], workers[count / 4]};
 }
 
 }  // namespace
 
 ThreadCosts MeasureThreadCosts() {
   Scheduler scheduler(2);
-  const Starts polling = MedianStarts(scheduler, 201, {});
-  const Starts sleeping = MedianStarts(scheduler, 21, 3 * kPatience);
+  const Starts polling = UsualStarts(scheduler, 4001, {});
+  const Starts sleeping = UsualStarts(scheduler, 21, 3 * kPatience);
   return {.hand_off = polling.worker, .waking = sleeping.caller, .rising = sleeping.worker};
 }
 

@@ -31,7 +31,7 @@ int ThreadCount() {
 }
 
 Scheduler& Scheduler::Shared() {
-  static auto* const scheduler = new Scheduler(ThreadCount());
+  static auto* const scheduler = new Scheduler(ThreadCount(), AllowedCpuCount());
   return *scheduler;
 }
 

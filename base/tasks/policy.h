@@ -13,6 +13,10 @@ namespace tilerun::tasks {
 inline constexpr std::chrono::microseconds kPatience{300};
 // How long a worker leaves a loop to those that have a share of it, and its data in their caches.
 inline constexpr std::chrono::microseconds kGrace{2};
+// Threads beyond the number of CPUs can only take turns with the rest. So they hardly poll, and are
+// woken only for a loop that has outlasted the system's time slice.
+inline constexpr std::chrono::microseconds kLongLoop{4000};
+inline constexpr std::chrono::microseconds kPatienceWithoutCpu{5};
 // While fewer workers are awake than the open loops could use, a thread wakes this many, and leaves
 // it to them to wake more.
 inline constexpr int kWakesEach = 4;

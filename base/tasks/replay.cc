@@ -56,7 +56,8 @@ struct Thread {
   double last_work = 0;
   bool is_idle = true;  // It has no event to come.
   bool has_slept = false;
-  bool is_in_task = false;
+  const Stage* stage = nullptr;  // That it is working on.
+  double idle_before = 0;        // The Replayer's `idle_each_` when it began that.
 };
 
 class Replayer {
@@ -69,11 +70,12 @@ class Replayer {
     while (!threads_[0].frames.empty()) {
       const auto [time, seat] = events_.top();
       events_.pop();
-      if (in_tasks_ <= 1) replayed_.alone_seconds += time - now_;
+      if (in_tasks_ > 0) idle_each_ += (time - now_) * (seat_count() - in_tasks_) / in_tasks_;
       now_ = time;
       Act(seat);
     }
     replayed_.seconds = now_;
+    for (auto& [label, idle] : replayed_.idle) idle = now_ > 0 ? idle / now_ / seat_count() : 0;
     return replayed_;
   }
 
@@ -87,7 +89,8 @@ class Replayer {
 
   void Act(int seat) {
     Thread& thread = threads_[seat];
-    if (std::exchange(thread.is_in_task, false)) {
+    if (const Stage* ended = std::exchange(thread.stage, nullptr)) {
+      replayed_.idle[ended->label] += idle_each_ - thread.idle_before;
       --in_tasks_;
       thread.last_work = now_;
     }
@@ -97,7 +100,8 @@ class Replayer {
     if (frame.next_stage == frame.trace->size()) return EndTask(seat, frame);
     const Stage& stage = (*frame.trace)[frame.next_stage++];
     if (!stage.tasks.empty()) frame.to_open = &stage;
-    thread.is_in_task = true;
+    thread.stage = &stage;
+    thread.idle_before = idle_each_;
     ++in_tasks_;
     replayed_.work_seconds += stage.seconds;
     Resume(seat, stage.seconds);
@@ -259,6 +263,7 @@ class Replayer {
   double now_ = 0;
   int64_t demand_ = 0;
   int in_tasks_ = 0;
+  double idle_each_ = 0;  // The idle threads' time so far, shared out among the working ones.
   Replayed replayed_;
 };
 

@@ -1,6 +1,9 @@
 // How long traced work would take on threads that this machine does not have.
 #pragma once
 
+#include <map>
+#include <string_view>
+
 #include "base/tasks/trace.h"
 
 namespace tilerun::tasks {
@@ -12,13 +15,14 @@ struct ThreadCosts {
   double rising = 0;    // and the time until that one runs.
 };
 
-// Medians, from two threads of a scheduler. It takes some tens of milliseconds.
+// From two threads of a scheduler. It takes some tens of milliseconds.
 ThreadCosts MeasureThreadCosts();
 
 struct Replayed {
   double seconds = 0;
-  double work_seconds = 0;   // Of all threads together, in tasks.
-  double alone_seconds = 0;  // In which at most one thread was in a task.
+  double work_seconds = 0;  // Of all threads together, in tasks.
+  // The share of all threads' time that they were idle, by the label of the work that went on.
+  std::map<std::string_view, double> idle;
 };
 
 // Follows policy.h on modelled threads that share one cache, and are awake at the start. Each task

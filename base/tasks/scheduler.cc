@@ -36,6 +36,8 @@ struct Loop::Job {
 
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 constexpr uint64_t kAnyLineage = ~uint64_t{0};
 
 struct ThisThread {
@@ -49,8 +51,9 @@ uint64_t BitOf(int index) { return uint64_t{1} << index; }
 
 }  // namespace
 
-Scheduler::Scheduler(int thread_count)
+Scheduler::Scheduler(int thread_count, int cpu_count)
     : thread_count_(std::max(thread_count, 1)),
+      cpu_count_(std::clamp(cpu_count, 1, thread_count_)),
       caches_(thread_count_),
       workers_asleep_(thread_count_),
       callers_asleep_(kMaxLoops) {}
@@ -78,8 +81,12 @@ void Scheduler::StartWorkers() {
   }
 }
 
+int Scheduler::SeatsWithCpu() const {
+  return std::clamp(cpu_count_ - displaced_.load(), 1, cpu_count_);
+}
+
 int Scheduler::UsableSeats() const {
-  return std::clamp(thread_count_ - displaced_.load(), 1, thread_count_);
+  return displaced_.load() > 0 ? SeatsWithCpu() : thread_count_;
 }
 
 bool Scheduler::SetBusy(bool busy) {
@@ -96,8 +103,7 @@ bool Scheduler::SetBusy(bool busy) {
 }
 
 // The first seats first, so that light work keeps to a few cores that share a cache.
-void Scheduler::WakeWorkers() {
-  const int seats = UsableSeats();
+void Scheduler::WakeWorkers(int seats) {
   for (int woken = 0; woken < kWakesEach;) {
     // Chosen before the count, so that two threads that see one lacking choose the same.
     const int seat = workers_asleep_.First();
@@ -107,7 +113,6 @@ void Scheduler::WakeWorkers() {
 }
 
 void Scheduler::Serve(int seat) {
-  using Clock = std::chrono::steady_clock;
   pthread_setname_np(pthread_self(), "tilerun-pool");
   const ScopedFlushSubnormals flush;
   this_thread.seat = seat;
@@ -118,12 +123,15 @@ void Scheduler::Serve(int seat) {
     return index >= 0 || stopping_.load();
   };
   bool has_slept = false;
+  const auto next_deadline = [&] {
+    return Clock::now() + (seat < cpu_count_ ? kPatience : kPatienceWithoutCpu);
+  };
   // Only work renews its patience, so a worker that the loops can do without falls asleep.
-  for (Clock::time_point deadline = Clock::now() + kPatience; !stopping_.load();) {
+  for (Clock::time_point deadline = next_deadline(); !stopping_.load();) {
     const auto patience = std::chrono::ceil<std::chrono::microseconds>(deadline - Clock::now());
     if (patience.count() <= 0 || !SpinUntil(patience, has_news)) {
       workers_asleep_.Sleep(seat, has_news);
-      deadline = Clock::now() + kPatience;
+      deadline = next_deadline();
       has_slept = true;
       continue;
     }
@@ -138,7 +146,7 @@ void Scheduler::Serve(int seat) {
     if (std::exchange(has_slept, false) && !loop.HasEnded()) WakeWorkers();
     bool stays = true;
     if (WorkOn(index, notice, [&] { return stays = seat < UsableSeats(); })) {
-      deadline = Clock::now() + kPatience;
+      deadline = next_deadline();
     }
     if (stays) seen[index] = notice;
   }
@@ -163,6 +171,8 @@ bool Scheduler::WorkOn(int index, Notice notice, absl::FunctionRef<bool()> goes_
   const Shares shares = Shares::Of(notice.tasks, notice.grows != 0 ? 1 : thread_count_);
   const Place place = {self.seat, loop.caller_seat.load(std::memory_order_relaxed), thread_count_};
   const auto cache_of = [&](int seat) { return caches_[seat].load(std::memory_order_relaxed); };
+  const bool has_spares = cpu_count_ < thread_count_;
+  const Clock::time_point began = has_spares ? Clock::now() : Clock::time_point();
   bool has_worked = false;
   place.ForEachShare(shares.count, cache_of, [&](int share) {
     int64_t ended = 0;
@@ -170,6 +180,7 @@ bool Scheduler::WorkOn(int index, Notice notice, absl::FunctionRef<bool()> goes_
     while (stays) {
       const std::optional<int64_t> task = loop.Claim(notice, shares, share);
       if (!task) break;
+      if (has_spares && Clock::now() - began > kLongLoop) WakeWorkers(UsableSeats());
       loop.job->Run(*task);
       if (notice.grows != 0) --demand_;
       ++ended;

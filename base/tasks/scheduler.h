@@ -23,7 +23,8 @@ class Scheduler {
   static Scheduler& Shared();
 
   // `thread_count` includes a caller. The workers start with the first loop.
-  explicit Scheduler(int thread_count);
+  Scheduler(int thread_count, int cpu_count);
+  explicit Scheduler(int thread_count) : Scheduler(thread_count, thread_count) {}
   ~Scheduler();
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
@@ -53,8 +54,10 @@ class Scheduler {
 
   void StartWorkers();
   void Serve(int seat);
+  int SeatsWithCpu() const;
   int UsableSeats() const;
-  void WakeWorkers();
+  void WakeWorkers() { WakeWorkers(SeatsWithCpu()); }
+  void WakeWorkers(int seats);
 
   bool Share(int64_t count, bool grows, Loop::Job& job);
   int TakeLoop();
@@ -63,6 +66,7 @@ class Scheduler {
   bool WorkOn(int index, Notice notice, absl::FunctionRef<bool()> goes_on);
 
   const int thread_count_;
+  const int cpu_count_;                   // At most that.
   std::vector<std::atomic<int>> caches_;  // By seat.
   std::vector<std::thread> workers_;      // From seat 1 on.
   Sleepers workers_asleep_;               // By seat.

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -19,13 +20,15 @@ struct Tracer {
   // Ends a stage of the current task.
   Stage& Lap() {
     const std::chrono::duration<double> length = Clock::now() - began;
-    return current->emplace_back(length.count());
+    return current->emplace_back(Stage{.seconds = length.count(), .label = label});
   }
 
   std::recursive_mutex mutex;  // Guards the rest, and is held throughout a loop.
   Trace whole;
   Trace* current = &whole;
   Clock::time_point began;
+  std::string_view label;
+  std::set<std::string> labels;
 };
 
 Tracer& TheTracer() {
@@ -41,6 +44,7 @@ void BeginTrace() {
   Tracer& tracer = TheTracer();
   const std::scoped_lock lock(tracer.mutex);
   tracer.whole.clear();
+  tracer.label = {};
   is_tracing = true;
   tracer.began = Clock::now();
 }
@@ -69,6 +73,20 @@ void RunTraced(int64_t count, const Graph* graph, absl::FunctionRef<void(int64_t
     task(i);
     tracer.Lap();
   }
+}
+
+void RunLabelled(absl::FunctionRef<std::string()> label, absl::FunctionRef<void()> work) {
+  Tracer& tracer = TheTracer();
+  std::string_view outer;
+  const auto relabel = [&](absl::FunctionRef<std::string_view()> next) {
+    const std::scoped_lock lock(tracer.mutex);
+    tracer.Lap();
+    outer = std::exchange(tracer.label, next());
+    tracer.began = Clock::now();
+  };
+  relabel([&]() -> std::string_view { return *tracer.labels.insert(label()).first; });
+  work();
+  relabel([&] { return outer; });
 }
 
 }  // namespace tilerun::tasks

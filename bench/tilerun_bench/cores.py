@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import re
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -10,6 +11,7 @@ from tilerun import _library
 from tilerun_bench import comparison, workers
 
 _TRACES = 3
+_CULPRITS = 3
 _Triple = ctypes.c_double * 3
 
 
@@ -19,7 +21,7 @@ class _Replayed:
 
     seconds: float
     work_seconds: float
-    alone_seconds: float
+    idle: list[tuple[float, str]]  # The greatest share first.
 
 
 def _usable_cpus() -> int:
@@ -42,14 +44,21 @@ def _load(name: str) -> int:
 def _replay(costs: Sequence[float]) -> _Replayed:
     replays = []
     for _ in range(_TRACES):
-        times = _Triple()
+        times, lines = (ctypes.c_double * 2)(), ctypes.c_char_p()
         _library.call("tilerun_begin_trace")
         try:
             workers.time_call()
         finally:
-            _library.call("tilerun_replay_trace", _Triple(*costs), times)
-        replays.append(_Replayed(*times))
+            _library.call("tilerun_replay_trace", _Triple(*costs), times, ctypes.byref(lines))
+        pairs = (line.split(" ", 1) for line in (lines.value or b"").decode().splitlines())
+        idle = sorted(((float(share), label) for share, label in pairs), reverse=True)
+        replays.append(_Replayed(times[0], times[1], idle))
     return min(replays)
+
+
+def _brief(label: str) -> str:
+    """Leaves a thunk's kind, file and line."""
+    return re.sub(r" at (?:\S*/)?([^/:\s]+:\d+).*", r" at \1", label) or "the call itself"
 
 
 def thread_counts(cpus: int, most: int) -> tuple[list[int], list[int]]:
@@ -73,9 +82,8 @@ class _Table:
             *(f"On {count}" for count in self.measured[1:]),
             *(f"Modelled on {count}" for count in self.modelled),
             "Work",
-            "Alone",
         ]
-        return f"| Workload | {' | '.join(titles)} |\n|---|{'--:|' * len(titles)}"
+        return f"| Workload | {' | '.join(titles)} | Idle during |\n|---|{'--:|' * len(titles)}---|"
 
     def row(self, path: Path, name: str) -> str:
         """A process holds a whole model, so only one lives at a time."""
@@ -93,7 +101,7 @@ class _Table:
             f"{one * 1e3:.2f}",
             *(f"{one / time:.2f}" for time in times),
             f"{last.work_seconds / one:.2f}",
-            f"{last.alone_seconds / last.seconds:.0%}",
+            "; ".join(f"{share:.0%} {_brief(label)}" for share, label in last.idle[:_CULPRITS]),
         ]
         return f"| {name} | {' | '.join(cells)} |"
 

@@ -41,18 +41,12 @@ class BlocksThunk final : public Thunk {
   absl::Status Perform(RunContext& run) const override {
     std::mutex mutex;
     absl::Status failure;
-    const auto run_task = [&](int64_t task) {
+    ParallelFor(task_count_, [&](int64_t task) {
       const absl::Status status = RunTask(task, run);
       if (status.ok()) return;
       const std::scoped_lock lock(mutex);
       failure.Update(status);
-    };
-    // With too few tasks for the threads, they share each kernel instead.
-    if (task_count_ >= ThreadCount()) {
-      ParallelFor(task_count_, run_task);
-    } else {
-      for (int64_t task = 0; task < task_count_; ++task) run_task(task);
-    }
+    });
     return failure;
   }
 

@@ -1,6 +1,7 @@
 #include "driver/runtime/run_context.h"
 
 #include "base/float_mode.h"
+#include "base/tasks/trace.h"
 #include "driver/executor/executor_core.h"
 #include "driver/runtime/thunk.h"
 
@@ -15,6 +16,10 @@ RunInfo DescribeNewRun(ExecutorCore& core, const RunBindings& bindings) {
       bindings.user_data, &core.rounding_keys(), bindings.logical_device};
 }
 
+bool IsEmpty(const RunExtras& extras) {
+  return extras.profile == nullptr && extras.mirror == nullptr;
+}
+
 }  // namespace
 
 RunContext::RunContext(ExecutorCore& core, std::span<std::byte* const> allocations,
@@ -25,7 +30,8 @@ RunContext::RunContext(ExecutorCore& core, std::span<std::byte* const> allocatio
       allocations_(allocations),
       cancelled_(bindings.cancelled),
       extras_(extras),
-      may_reorder_(is_plain_ && core.allocator().description().is_host),
+      is_plain_(IsEmpty(extras) && !tasks::IsTracing()),
+      may_reorder_(IsEmpty(extras) && core.allocator().description().is_host),
       counters_(counter_count) {
   if (bindings.member != nullptr) busy_.emplace();
 }

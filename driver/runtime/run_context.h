@@ -103,7 +103,7 @@ class RunContext {
   std::vector<Span>* spans() const { return extras_.spans; }
   // Null if the host does all the work, on the device's memory in place.
   Mirror* mirror() const { return extras_.mirror; }
-  // It has none of the three.
+  // It has none of the three, and its tasks are not being traced.
   bool is_plain() const { return is_plain_; }
   // Whether independent thunks may run in any order, and on other threads.
   bool may_reorder() const { return may_reorder_; }
@@ -127,7 +127,7 @@ class RunContext {
   const std::span<std::byte* const> allocations_;
   const std::atomic<bool>& cancelled_;
   const RunExtras extras_;
-  const bool is_plain_ = extras_.profile == nullptr && extras_.mirror == nullptr;
+  const bool is_plain_ = true;
   const bool may_reorder_ = false;
   absl::FixedArray<int64_t> counters_;
   std::optional<ScopedBusy> busy_;

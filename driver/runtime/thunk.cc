@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/status.h"
+#include "base/tasks/trace.h"
 #include "driver/runtime/mirror.h"
 
 namespace tilerun::runtime {
@@ -48,7 +49,10 @@ absl::Status Thunk::Announce(Mirror& mirror) const {
 absl::Status Thunk::PerformWithExtras(RunContext& run) const {
   const auto perform = [&] {
     if (run.mirror() != nullptr) TILERUN_RETURN_IF_ERROR(Announce(*run.mirror()));
-    return Perform(run);
+    if (!tasks::IsTracing()) return Perform(run);
+    absl::Status status;
+    tasks::RunLabelled([this] { return Annotation(); }, [&] { status = Perform(run); });
+    return status;
   };
   if (run.profile() == nullptr) return perform();
   const auto start = std::chrono::steady_clock::now();

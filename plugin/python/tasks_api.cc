@@ -1,5 +1,9 @@
 // The C functions behind tilerun_bench/cores.py.
 
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
 #include "base/export.h"
 #include "base/tasks/parallel.h"
 #include "base/tasks/replay.h"
@@ -36,15 +40,19 @@ TILERUN_API int tilerun_begin_trace() {
   });
 }
 
-// Ends the trace, and replays it on the process's number of threads. `times` are the three fields
-// of tasks::Replayed.
-TILERUN_API int tilerun_replay_trace(const double* costs, double* times) {
+// Ends the trace, and replays it on the process's number of threads. `times` are the first two
+// fields of tasks::Replayed. `idle` has a line for each label: its share, a space and the label.
+TILERUN_API int tilerun_replay_trace(const double* costs, double* times, const char** idle) {
   return Report([&] {
-    const auto [seconds, work_seconds, alone_seconds] =
+    const tasks::Replayed replayed =
         tasks::Replay(tasks::EndTrace(), ThreadCount(), {costs[0], costs[1], costs[2]});
-    times[0] = seconds;
-    times[1] = work_seconds;
-    times[2] = alone_seconds;
+    times[0] = replayed.seconds;
+    times[1] = replayed.work_seconds;
+    std::string lines;
+    for (const auto& [label, share] : replayed.idle) {
+      absl::StrAppend(&lines, share, " ", std::string(label), "\n");
+    }
+    *idle = LendText(std::move(lines));
     return absl::OkStatus();
   });
 }

@@ -17,13 +17,15 @@ using testing::SizeIs;
 Trace Loop(int count, const Trace& task) { return {{1, std::vector(count, task)}, {0}}; }
 
 TEST(Replay, SharesALoopAsFarAsItHasTasks) {
-  const Trace trace = Loop(8, {{1}});
+  Trace trace = Loop(8, {{1}});
+  trace[0].label = "serial";
   EXPECT_EQ(Replay(trace, 1, {}).seconds, 9);
   EXPECT_EQ(Replay(trace, 3, {}).seconds, 4);
   const Replayed wide = Replay(trace, 64, {});
   EXPECT_EQ(wide.seconds, 2);
   EXPECT_EQ(wide.work_seconds, 9);
-  EXPECT_EQ(wide.alone_seconds, 1);
+  EXPECT_EQ(wide.idle.at("serial"), 63.0 / 128);
+  EXPECT_EQ(wide.idle.at(""), 56.0 / 128);
 }
 
 TEST(Replay, GivesNestedLoopsTheFreeThreads) {
@@ -65,6 +67,15 @@ TEST(Trace, HasEachLoopAndGraphInItsPlace) {
   EXPECT_TRUE(trace[0].graph.has_value());
   EXPECT_THAT(trace[0].tasks[1][0].tasks, SizeIs(4));
   EXPECT_THAT(EndTrace(), SizeIs(0));
+}
+
+TEST(Trace, PassesALabelOnToTasks) {
+  BeginTrace();
+  RunLabelled([] { return "kernel"; }, [] { ParallelFor(2, [](int64_t) {}); });
+  const Trace trace = EndTrace();
+  ASSERT_THAT(trace, SizeIs(4));
+  EXPECT_EQ(trace[1].tasks.at(1).at(0).label, "kernel");
+  EXPECT_EQ(trace[3].label, "");
 }
 
 }  // namespace

@@ -140,6 +140,22 @@ TEST(Scheduler, WakesOnlyAsManyAsThereAreTasks) {
   });
 }
 
+TEST(Scheduler, WakesMoreThreadsThanCpusOnlyForALongLoop) {
+  Scheduler scheduler(8, /*cpu_count=*/2);
+  Meet(scheduler, 2);
+  AwaitSleep(scheduler);
+  std::atomic<int> begun = 0;
+  std::latch all(4);
+  scheduler.ParallelFor(6, [&](int64_t) {
+    const int number = begun++;
+    if (number >= 2) return all.arrive_and_wait();
+    if (number == 0) {
+      EXPECT_LE(scheduler.AwakeWorkers(), 1);
+    }
+    std::this_thread::sleep_for(2 * kLongLoop);
+  });
+}
+
 TEST(Scheduler, NestedLoopsGetTheFreeWorkers) {
   Scheduler scheduler(8);
   std::latch all(8);

@@ -21,6 +21,7 @@ def test_a_workload_is_measured_and_modelled(python, tmp_path):
     # At that bandwidth, its two arrays take 2,097 ms.
     assert float(cells["Modelled on 2"]) == pytest.approx(float(cells["ms on 1"]) / 2097, abs=0.01)
     assert float(cells["Work"]) > 0
+    assert "at mine.py:3" in cells["Idle during"]
 
 
 def test_the_model_starts_where_the_machine_ends():

@@ -14,6 +14,7 @@
 
 #include "base/tasks/parallel.h"
 #include "base/tasks/thread_count.h"
+#include "base/usable_cpus.h"
 #include "driver/runtime/check_races.h"
 #include "driver/runtime/sequence_thunk.h"
 #include "tests/runtime/program_builder.h"
@@ -87,7 +88,7 @@ TEST(ThunkGraphs, RandomOnesMatchTheirLists) {
 class LongThunks : public testing::Test {
  protected:
   void SetUp() override {
-    if (ThreadCount() == 1) GTEST_SKIP() << "one thread runs lists";
+    if (at_once == 1) GTEST_SKIP() << "one thread runs lists";
   }
 
   // It calls `hook`, and is estimated to take long.
@@ -99,13 +100,14 @@ class LongThunks : public testing::Test {
     return TryLaunch(*b.Load(steps, {}), *Open(platform)[0], {})->done.Await();
   }
 
+  const int at_once = std::min({ThreadCount(), AllowedCpuCount(), 8});
   ProgramBuilder b;
 };
 
 TEST_F(LongThunks, RunAtOnce) {
-  std::latch all(std::min(ThreadCount(), 8));
+  std::latch all(at_once);
   Steps steps;
-  for (int i = 0; i < std::min(ThreadCount(), 8); ++i) {
+  for (int i = 0; i < at_once; ++i) {
     steps.push_back(Long([&] { all.arrive_and_wait(); }));
   }
   EXPECT_OK(Run(steps));

@@ -88,5 +88,5 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "tilerun_usable_cpus": (STATUS, POINTER),
     "tilerun_measure_thread_costs": (STATUS, POINTER),
     "tilerun_begin_trace": (STATUS,),
-    "tilerun_replay_trace": (STATUS, POINTER, POINTER),
+    "tilerun_replay_trace": (STATUS, POINTER, POINTER, POINTER),
 }  # fmt: skip
