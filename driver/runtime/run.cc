@@ -3,11 +3,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/aligned_bytes.h"
 #include "base/float_mode.h"
 #include "base/status.h"
 #include "driver/collectives/team.h"
@@ -21,6 +23,8 @@ namespace tilerun::runtime {
 namespace {
 
 using Kind = proto::Allocation;
+
+constexpr int64_t kMaxStackArena = 4 << 10;
 
 // `result` is -1 for none.
 Residency ResidencyOf(int result, const LaunchOptions& options) {
@@ -77,6 +81,7 @@ absl::StatusOr<std::vector<TensorRef>> Run::Bind(LaunchScope& scope,
   for (size_t index = 0; index < blocks_.size(); ++index) {
     const BufferPlan::Allocation& allocation = plan.allocations[index];
     if (allocation.kind == Kind::CONSTANT) continue;
+    if (allocation.kind == Kind::TEMPORARY && HasArenaOnStack()) continue;
     if (allocation.kind != Kind::PARAMETER || allocation.written) {
       TILERUN_RETURN_IF_ERROR(BindAllocation(index, scope, options));
     }
@@ -217,6 +222,12 @@ std::vector<ModelledProgram::Operand> Run::Operands() const {
   return operands;
 }
 
+// Allocating would take as long as such a run's work.
+bool Run::HasArenaOnStack() const {
+  return program_.is_brief() && program_.plan().temporary_bytes <= kMaxStackArena &&
+         core_.allocator().description().is_host && !constants_.is_mirrored && !core_.is_checking();
+}
+
 bool Run::IsBrief() const {
   if (!program_.is_brief() || core_.is_checking()) return false;
   return bindings_.modelled != nullptr ? !bindings_.modelled->Stalls()
@@ -249,9 +260,11 @@ absl::Status Run::ExecuteOnModel() {
 
 absl::Status Run::ExecuteThunks() {
   Allocator& allocator = core_.allocator();
-  // Earlier runs may have used the same block.
-  if (const int index = program_.plan().temporary; index >= 0 && core_.is_checking()) {
-    TILERUN_RETURN_IF_ERROR(allocator.Poison(*blocks_[index]));
+  alignas(kAlignment) std::array<std::byte, kMaxStackArena> stack_arena;
+  if (const int index = program_.plan().temporary; index >= 0 && HasArenaOnStack()) {
+    addresses_[index] = stack_arena.data();
+  } else if (index >= 0 && core_.is_checking()) {
+    TILERUN_RETURN_IF_ERROR(allocator.Poison(*blocks_[index]));  // Earlier runs may have used it.
   }
   TILERUN_RETURN_IF_ERROR(TransferAll(copies_before_));
   if (constants_.is_mirrored) {

@@ -59,6 +59,7 @@ class Run {
   absl::StatusOr<BlockRef> AllocateFresh(int64_t size, Residency residency);
   std::vector<ModelledProgram::Operand> Operands() const;
   void ListEffects(LaunchScope& scope, std::span<TensorControl* const> arguments);
+  bool HasArenaOnStack() const;
   absl::Status ExecuteOnModel();
   absl::Status ExecuteThunks();
   absl::Status ExecuteMirrored();
