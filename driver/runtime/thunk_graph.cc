@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <mutex>
 #include <random>
 #include <utility>
@@ -10,6 +11,8 @@
 
 namespace tilerun::runtime {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 // Another thread would take about as long to fetch a shorter strand's inputs as to run it.
 constexpr double kLeastHandedSeconds = 4e-6;
@@ -118,10 +121,26 @@ std::optional<ThunkGraph> ThunkGraph::Plan(ThunkList thunks, std::span<const Est
 }
 
 absl::Status ThunkGraph::Execute(RunContext& run) const {
+  const Clock::time_point began = Clock::now();
+  // A trace is for other threads than this machine's.
+  if (run.is_plain() && backoff_->Skips()) {
+    for (const auto& thunk : thunks_) TILERUN_RETURN_IF_ERROR(ExecuteUnlessCancelled(*thunk, run));
+    backoff_->NoteList(Clock::now() - began);
+    return absl::OkStatus();
+  }
+  Backoff::Duration work = {};
+  TILERUN_RETURN_IF_ERROR(ExecuteGraph(run, work));
+  backoff_->NoteGraph(Clock::now() - began, work);
+  return absl::OkStatus();
+}
+
+absl::Status ThunkGraph::ExecuteGraph(RunContext& run, Backoff::Duration& work) const {
+  std::atomic<int64_t> ticks = 0;
   std::atomic<int> first_failed = static_cast<int>(thunks_.size());
   std::mutex mutex;  // Guards `failure`, and the writes of `first_failed`.
   absl::Status failure;
   graph_.Run([&](int node) {
+    const Clock::time_point began = Clock::now();
     for (const int thunk : strands_[node]) {
       if (thunk > first_failed.load(std::memory_order_relaxed)) return;
       absl::Status status = ExecuteUnlessCancelled(*thunks_[thunk], run);
@@ -131,7 +150,9 @@ absl::Status ThunkGraph::Execute(RunContext& run) const {
       first_failed = thunk;
       failure = std::move(status);
     }
+    ticks += Backoff::Duration(Clock::now() - began).count();
   });
+  work = Backoff::Duration(ticks);
   return failure;
 }
 

@@ -165,6 +165,23 @@ TEST_F(LongThunks, AreCancelledTogether) {
   EXPECT_THAT(done.Await(), FailsWith(Code::kCancelled, "cancelled"));
 }
 
+TEST(ThunkGraphs, AreTriedLessOftenWhileShortRunsGainNothing) {
+  using std::chrono::microseconds;
+  runtime::Backoff backoff;
+  const auto skips_after = [&](int length, int work) {
+    backoff.NoteGraph(microseconds(length), microseconds(work));
+    int skips = 0;
+    while (backoff.Skips()) ++skips;
+    return skips;
+  };
+  for (const int skips : {0, 0, 1, 3, 7, 15, 31, 63, 63}) EXPECT_EQ(skips_after(500, 505), skips);
+  backoff.NoteGraph(microseconds(500), microseconds(500));
+  backoff.NoteList(microseconds(50'000));
+  EXPECT_FALSE(backoff.Skips());
+  EXPECT_EQ(skips_after(500, 900), 0);
+  for (int run = 0; run < 5; ++run) EXPECT_EQ(skips_after(50'000, 50'000), 0);
+}
+
 TEST(ThunkGraphs, TheCheckingModeTriesTheOrderThatItsSeedPicks) {
   ProgramBuilder b;
   std::string order;
