@@ -94,6 +94,7 @@ TEST_P(Ordering, RandomSorts) {
     const int64_t dimension = random.Int(0, 2);
     Dims dims = {random.Int(1, 2), random.Int(1, 2), random.Int(1, 2)};
     dims[dimension] = random.OneOf({0, 1, 2, 7, 8, 9, 33, 128, 129, 300});
+    if (dims[dimension] <= 33) dims[(dimension + 1) % 3] = random.OneOf({1, 2, 9, 19});
     std::vector<Literal> operands;
     std::vector<Direction> directions(random.Int(1, 3));
     for (Direction& direction : directions) {
@@ -110,9 +111,9 @@ TEST_P(Ordering, RandomTopK) {
   for (int seed = 0; seed < 200; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    const int64_t length = random.OneOf({1, 10, 100, 1000, 2049});
+    const int64_t length = random.OneOf({1, 3, 10, 48, 100, 1000, 2049});
     const int64_t k = std::min(length, random.OneOf({0, 1, 2, 5, 30, 200}));
-    const Shape shape = {RandomRealType(random), {random.Int(1, 2), length}};
+    const Shape shape = {RandomRealType(random), {random.Int(1, length < 100 ? 40 : 2), length}};
     const std::vector<Literal> operands = {random.Bits(shape, random.OneOf({1, 3, 50, 3000}))};
     const Shape values = shape.WithDims({shape.dims[0], k});
     ir::Block block;

@@ -51,6 +51,41 @@ void RankWords(uint64_t* words, int64_t count) {
   for (int64_t i = 0; i < count; ++i) words[ranks[i]] = unsorted[i];
 }
 
+// kPlaces is 0 for any number.
+template <int64_t kPlaces>
+void RankRowsOf(const uint32_t* digits, int64_t length, int64_t any_places, int32_t* ranks) {
+  const hn::CappedTag<int32_t, kShortRowsAtOnce> d;
+  const int64_t places = kPlaces != 0 ? kPlaces : any_places;
+  for (int64_t row = 0; row < kShortRowsAtOnce; row += hn::MaxLanes(d)) {
+    const auto digit = [&](int64_t i, int64_t place) HWY_ATTR {
+      const uint32_t* at = digits + (i * places + place) * kShortRowsAtOnce + row;
+      return hn::Xor(hn::Load(d, reinterpret_cast<const int32_t*>(at)),
+                     hn::Set(d, std::numeric_limits<int32_t>::min()));
+    };
+    for (int64_t j = 0; j < length; ++j) {
+      auto rank = hn::Set(d, static_cast<int32_t>(j));
+      const auto last_digit = digit(j, places - 1);
+      for (int64_t i = 0; i < j; ++i) {
+        auto is_after = hn::Gt(digit(i, places - 1), last_digit);
+        for (int64_t place = places - 2; place >= 0; --place) {
+          const auto earlier = digit(i, place);
+          const auto later = digit(j, place);
+          is_after = hn::Or(hn::Gt(earlier, later), hn::And(hn::Eq(earlier, later), is_after));
+        }
+        int32_t* const other = ranks + i * kShortRowsAtOnce + row;
+        hn::Store(hn::Sub(hn::Load(d, other), hn::VecFromMask(d, is_after)), d, other);
+        rank = hn::Add(rank, hn::VecFromMask(d, is_after));
+      }
+      hn::Store(rank, d, ranks + j * kShortRowsAtOnce + row);
+    }
+  }
+}
+
+void RankRows(const uint32_t* digits, int64_t length, int64_t places, int32_t* ranks) {
+  const auto rank = places == 1 ? RankRowsOf<1> : places == 2 ? RankRowsOf<2> : RankRowsOf<0>;
+  rank(digits, length, places, ranks);
+}
+
 template <typename Int>
 void FindMaxima(const Int* bits, int64_t count, int64_t length, OrderedKey<Int> key, Int* maxima) {
   const hn::ScalableTag<Int> d;
@@ -85,11 +120,16 @@ HWY_AFTER_NAMESPACE();
 namespace tilerun::library {
 
 HWY_EXPORT(RankWords);
+HWY_EXPORT(RankRows);
 HWY_EXPORT(FindMaxima32);
 HWY_EXPORT(FindMaxima64);
 
 void SortByRanking(uint64_t* words, int64_t count) {
   HWY_DYNAMIC_DISPATCH(RankWords)(words, count);
+}
+
+void RankShortRows(const uint32_t* digits, int64_t length, int64_t places, int32_t* ranks) {
+  HWY_DYNAMIC_DISPATCH(RankRows)(digits, length, places, ranks);
 }
 
 void ChunkMaxima(const int32_t* bits, int64_t count, int64_t length, OrderedKey<int32_t> key,

@@ -11,6 +11,17 @@ inline constexpr int64_t kMaxRankedWords = 128;
 // each one, which takes no branch that depends on the data.
 void SortByRanking(uint64_t* words, int64_t count);
 
+// Many rows of up to kMaxShortRow elements are ranked so many at a time, one in each lane.
+inline constexpr int64_t kShortRowsAtOnce = 16;
+inline constexpr int64_t kMaxShortRow = 48;
+inline bool AreShortRows(int64_t count, int64_t length) {
+  return count >= kShortRowsAtOnce / 2 && length <= kMaxShortRow;
+}
+
+// Gives each element its position after a stable sort of its row. The digits of the keys are an
+// aligned array of [length, places, kShortRowsAtOnce], and the ranks one without the places.
+void RankShortRows(const uint32_t* digits, int64_t length, int64_t places, int32_t* ranks);
+
 // Maps the bits of a real number to a signed integer of the same width and the same total order.
 template <typename Int>
 struct OrderedKey {

@@ -3,8 +3,10 @@
 #include <hwy/contrib/sort/vqsort.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <utility>
+#include <vector>
 
 #include "base/scratch.h"
 #include "targets/cpu/library/ordering_simd.h"
@@ -104,10 +106,14 @@ void SortByDigit(std::span<uint64_t> words, uint64_t* spare) {
   const int64_t size = std::ssize(words);
   if (size < 2) return;
   if (size <= kMaxRankedWords) return SortByRanking(words.data(), size);
-  uint64_t differences = 0;
+  std::atomic<uint64_t> all_differences = 0;
+  ForEachRangeOfRow(size, /*cycles_each=*/0.5, [&](Range part) {
+    uint64_t own = 0;
 #pragma GCC unroll 4
-  for (const uint64_t word : words) differences |= word ^ words[0];
-  differences = differences >> 32 << 32;
+    for (const uint64_t word : words.subspan(part.begin, part.size())) own |= word ^ words[0];
+    all_differences |= own;
+  });
+  const uint64_t differences = all_differences >> 32 << 32;
   if (differences == 0) return;
   const int low = std::countr_zero(differences);
   const int high = 64 - std::countl_zero(differences);
@@ -118,12 +124,29 @@ void SortByDigit(std::span<uint64_t> words, uint64_t* spare) {
 
 void SortFromPlace(std::span<uint64_t> words, uint64_t* spare, int place, int places,
                    DigitLoader load_digits) {
-  load_digits(place, words);
+  const int64_t size = std::ssize(words);
+  ForEachRangeOfRow(size, /*cycles_each=*/2, [&](Range part) {
+    load_digits(place, words.subspan(part.begin, part.size()));
+  });
   SortByDigit(words, spare);
   if (place + 1 == places) return;
-  ForEachTie(words, 32, [&](std::span<uint64_t> tie) {
-    SortFromPlace(tie, spare, place + 1, places, load_digits);
-  });
+
+  const auto sort_ties = [&](int64_t first, int64_t end) {
+    ForEachTie(words.subspan(first, end - first), 32, [&](std::span<uint64_t> tie) {
+      SortFromPlace(tie, spare + (tie.data() - words.data()), place + 1, places, load_digits);
+    });
+  };
+  if (size < MinSplitWords()) return sort_ties(0, size);
+  // Parts end where ties do. That is found first, since sorting a tie changes its digits.
+  const int64_t parts = 4 * UsefulThreads(static_cast<double>(size));
+  std::vector<int64_t> cuts = {0};
+  for (int64_t part = 0; part < parts; ++part) {
+    const uint64_t last = words[PartOf(size, parts, part).end - 1] | kMaxSortedIndices;
+    const auto end =
+        std::ranges::partition_point(words, [&](uint64_t word) { return word <= last; });
+    if (end - words.begin() > cuts.back()) cuts.push_back(end - words.begin());
+  }
+  ParallelFor(std::ssize(cuts) - 1, [&](int64_t part) { sort_ties(cuts[part], cuts[part + 1]); });
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "absl/functional/function_ref.h"
+#include "targets/cpu/library/ranges.h"
 
 namespace tilerun::library {
 
@@ -15,7 +16,15 @@ inline uint64_t WithDigit(uint64_t word, uint32_t digit) {
   return uint64_t{digit} << 32 | IndexOf(word);
 }
 
-// Gives each word its digit at one place, where place 0 is the most significant.
+// As ForEachRange, but at no cost for the many rows that are too short to share.
+template <typename Body>
+void ForEachRangeOfRow(int64_t length, double cycles_each, const Body& body) {
+  constexpr int64_t kLeastSharedLength = 16 << 10;
+  length < kLeastSharedLength ? body(Range{0, length}) : ForEachRange(length, cycles_each, body);
+}
+
+// Gives each word its digit at one place, where place 0 is the most significant. Several threads
+// may call at once.
 using DigitLoader = absl::FunctionRef<void(int place, std::span<uint64_t> words)>;
 
 // Later digits are loaded only for the words that tie on earlier ones. `spare` has as much room as

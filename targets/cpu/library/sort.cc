@@ -1,4 +1,6 @@
 // The sorts that passes::ExtractSortKeys leaves: stable, and ascending by unsigned keys.
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <numeric>
 #include <vector>
@@ -7,8 +9,10 @@
 #include "base/scratch.h"
 #include "base/status.h"
 #include "targets/cpu/library/factories.h"
+#include "targets/cpu/library/ordering_simd.h"
 #include "targets/cpu/library/radix_sort.h"
 #include "targets/cpu/library/ranges.h"
+#include "targets/cpu/library/simd.h"
 
 namespace tilerun::library {
 namespace {
@@ -30,6 +34,39 @@ void Permute(const std::byte* from, std::span<const uint64_t> order, int64_t ste
   }
 }
 
+// Rows that are ranked side by side, in elements. The last may be repeated.
+struct ShortRows {
+  std::array<int64_t, kShortRowsAtOnce> starts;
+  int64_t length;
+  int64_t stride;
+};
+
+template <typename Digit>
+void LoadShortRows(const std::byte* first, int64_t bytes, const ShortRows& rows, int64_t places,
+                   uint32_t* digits) {
+  for (int64_t i = 0; i < rows.length; ++i, digits += places * kShortRowsAtOnce) {
+    const std::byte* const column = first + i * rows.stride * bytes;
+    TILERUN_UNROLL for (int64_t row = 0; row < kShortRowsAtOnce; ++row) {
+      Digit digit;
+      std::memcpy(&digit, column + rows.starts[row] * bytes, sizeof(Digit));
+      digits[row] = digit;
+    }
+  }
+}
+
+template <size_t kBytes>
+void PermuteShortRows(const std::byte* from, const ShortRows& rows, const int32_t* ranks,
+                      std::byte* to) {
+  const int64_t length = rows.length;
+  const int64_t step = rows.stride * kBytes;
+  for (int64_t row = 0; row < kShortRowsAtOnce; ++row) {
+    const int64_t start = rows.starts[row] * kBytes;
+    for (int64_t i = 0; i < length; ++i)
+      std::memcpy(to + start + ranks[i * kShortRowsAtOnce + row] * step, from + start + i * step,
+                  kBytes);
+  }
+}
+
 class Sort final : public LibraryKernel {
  public:
   explicit Sort(const ir::Op& op)
@@ -38,30 +75,32 @@ class Sort final : public LibraryKernel {
         row_count_(length_ == 0 ? 0 : op.shape().element_count() / length_) {
     for (const ir::Value* operand : op.operands) {
       const int bytes = ByteWidth(operand->shape.type);
-      arrays_.push_back({bytes, bytes == 1   ? Permute<1>
-                                : bytes == 2 ? Permute<2>
-                                : bytes == 4 ? Permute<4>
-                                : bytes == 8 ? Permute<8>
-                                             : Permute<16>});
+      arrays_.push_back(bytes == 1   ? ArrayOf<1>()
+                        : bytes == 2 ? ArrayOf<2>()
+                        : bytes == 4 ? ArrayOf<4>()
+                        : bytes == 8 ? ArrayOf<8>()
+                                     : ArrayOf<16>());
     }
     for (int64_t key = 0; key < op.Int(ir::Attr::kKeyCount); ++key) {
       const int64_t bytes = arrays_[key].bytes;
-      if (bytes == 8) places_.push_back({key, /*offset=*/4, LoadDigits<uint32_t>});
-      places_.push_back({key, /*offset=*/0,
-                         bytes == 1   ? LoadDigits<uint8_t>
-                         : bytes == 2 ? LoadDigits<uint16_t>
-                                      : LoadDigits<uint32_t>});
+      if (bytes == 8) places_.push_back(PlaceOf<uint32_t>(key, /*offset=*/4));
+      places_.push_back(bytes == 1   ? PlaceOf<uint8_t>(key)
+                        : bytes == 2 ? PlaceOf<uint16_t>(key)
+                                     : PlaceOf<uint32_t>(key));
     }
   }
 
   absl::Status Run(const RunInfo&, Operands operands, Results results) const override {
+    if (AreShortRows(row_count_, length_)) {
+      ForEachRange(CeilDiv(row_count_, kShortRowsAtOnce),
+                   8 * static_cast<double>(kShortRowsAtOnce * length_),
+                   [&](Range groups) { SortShortRows(operands, results, groups); });
+      return absl::OkStatus();
+    }
     ForEachRange(row_count_, 20 * static_cast<double>(length_), [&](Range rows) {
       const Scratch<uint64_t> words(2 * length_);
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        const int64_t start =
-            stride_ == 1 ? row * length_ : row / stride_ * stride_ * length_ + row % stride_;
-        SortRow(operands, results, start, words.data());
-      }
+      for (int64_t row = rows.begin; row < rows.end; ++row)
+        SortRow(operands, results, StartOf(row), words.data());
     });
     return absl::OkStatus();
   }
@@ -70,17 +109,53 @@ class Sort final : public LibraryKernel {
   struct Array {
     int64_t bytes;
     decltype(&Permute<1>) permute;
+    decltype(&PermuteShortRows<1>) permute_short_rows;
   };
   // Where one digit of the keys lies, on a little-endian machine.
   struct Place {
     int64_t operand;
     int64_t offset;
     decltype(&LoadDigits<uint8_t>) load;
+    decltype(&LoadShortRows<uint8_t>) load_short_rows;
   };
+
+  template <size_t kBytes>
+  static Array ArrayOf() {
+    return {kBytes, Permute<kBytes>, PermuteShortRows<kBytes>};
+  }
+  template <typename Digit>
+  static Place PlaceOf(int64_t operand, int64_t offset = 0) {
+    return {operand, offset, LoadDigits<Digit>, LoadShortRows<Digit>};
+  }
+
+  int64_t StartOf(int64_t row) const {
+    return stride_ == 1 ? row * length_ : row / stride_ * stride_ * length_ + row % stride_;
+  }
+
+  void SortShortRows(Operands operands, Results results, Range groups) const {
+    const int64_t places = std::ssize(places_);
+    const Scratch<uint32_t> digits(length_ * places * kShortRowsAtOnce);
+    const Scratch<int32_t> ranks(length_ * kShortRowsAtOnce);
+    ShortRows rows = {.length = length_, .stride = stride_};
+    for (int64_t group = groups.begin; group < groups.end; ++group) {
+      for (int64_t i = 0; i < kShortRowsAtOnce; ++i)
+        rows.starts[i] = StartOf(std::min(group * kShortRowsAtOnce + i, row_count_ - 1));
+      for (int64_t i = 0; i < places; ++i) {
+        const Place& place = places_[i];
+        place.load_short_rows(operands[place.operand] + place.offset, arrays_[place.operand].bytes,
+                              rows, places, &digits[i * kShortRowsAtOnce]);
+      }
+      RankShortRows(digits.data(), length_, places, ranks.data());
+      for (size_t i = 0; i < arrays_.size(); ++i)
+        arrays_[i].permute_short_rows(operands[i], rows, ranks.data(), results[i]);
+    }
+  }
 
   void SortRow(Operands operands, Results results, int64_t start, uint64_t* words) const {
     const std::span<uint64_t> order(words, length_);
-    std::iota(order.begin(), order.end(), 0);
+    ForEachRangeOfRow(length_, /*cycles_each=*/1, [&](Range part) {
+      std::iota(words + part.begin, words + part.end, part.begin);
+    });
     SortIndices(order, words + length_, static_cast<int>(places_.size()),
                 [&](int index, std::span<uint64_t> tied) {
                   const Place& place = places_[index];
@@ -95,8 +170,7 @@ class Sort final : public LibraryKernel {
                            stride_ * bytes, results[i] + (start + part.begin * stride_) * bytes);
       }
     };
-    if (row_count_ > 1) return permute({0, length_});
-    ForEachRange(length_, 2 * static_cast<double>(arrays_.size()), permute);
+    ForEachRangeOfRow(length_, 2 * static_cast<double>(arrays_.size()), permute);
   }
 
   const int64_t length_, stride_, row_count_;

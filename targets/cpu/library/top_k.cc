@@ -40,6 +40,12 @@ class TopK final : public LibraryKernel {
   }
 
   absl::Status Run(const RunInfo&, Operands operands, Results results) const override {
+    if (AreShortRows(row_count_, length_)) {
+      ForEachRange(CeilDiv(row_count_, kShortRowsAtOnce),
+                   8 * static_cast<double>(kShortRowsAtOnce * length_),
+                   [&](Range groups) { RunShortRows(operands[0], results, groups); });
+      return absl::OkStatus();
+    }
     const int64_t cycles_each = chunk_length_ > 0 ? length_ / 4 + 200 * k_ : 20 * length_;
     ForEachRange(row_count_, static_cast<double>(cycles_each), [&](Range rows) {
       const Scratch<Int> widened(bytes_ == sizeof(Int) ? 0 : length_);
@@ -48,29 +54,71 @@ class TopK final : public LibraryKernel {
       const Scratch<uint64_t> words(2 * most_candidates);
       for (int64_t r = rows.begin; r < rows.end; ++r) {
         const std::byte* elements = operands[0] + r * length_ * bytes_;
-        const Int* row = Widen(elements, widened.data());
+        const Int* row = Widen(elements, length_, widened.data());
         const int64_t count = FindCandidates(row, maxima.data(), words.data());
         SortDescending(row, {words.data(), static_cast<size_t>(count)}, &words[most_candidates]);
-        for (int64_t i = 0; i < k_; ++i) {
-          const uint32_t index = IndexOf(words[i]);
-          std::byte* value = results[0] + (r * k_ + i) * bytes_;
-          if (bytes_ == sizeof(Int)) {
-            std::memcpy(value, row + index, sizeof(Int));
-          } else {
-            std::memcpy(value, elements + index * bytes_, bytes_);
-          }
-          std::memcpy(results[1] + (r * k_ + i) * sizeof(index), &index, sizeof(index));
-        }
+        Write(elements, words.data(), r, results);
       }
     });
     return absl::OkStatus();
   }
 
  private:
-  const Int* Widen(const std::byte* elements, Int* widened) const {
+  static constexpr int kPlaces = sizeof(Int) / sizeof(uint32_t);
+
+  static uint32_t DescendingDigit(Int key, int place) {
+    return static_cast<uint32_t>((key ^ std::numeric_limits<Int>::max()) >>
+                                 32 * (kPlaces - 1 - place));
+  }
+
+  // The first k of a row's elements, in the order of `words`.
+  void Write(const std::byte* elements, const uint64_t* words, int64_t row, Results results) const {
+    const int64_t k = k_;
+    const int64_t bytes = bytes_;
+    std::byte* const values = results[0] + row * k * bytes;
+    std::byte* const indices = results[1] + row * k * sizeof(uint32_t);
+    for (int64_t i = 0; i < k; ++i) {
+      const uint32_t index = IndexOf(words[i]);
+      if (bytes == sizeof(Int)) {
+        std::memcpy(values + i * sizeof(Int), elements + index * sizeof(Int), sizeof(Int));
+      } else {
+        std::memcpy(values + i * bytes, elements + index * bytes, bytes);
+      }
+      std::memcpy(indices + i * sizeof(index), &index, sizeof(index));
+    }
+  }
+
+  void RunShortRows(const std::byte* operand, Results results, Range groups) const {
+    const int64_t length = length_;
+    const OrderedKey<Int> key = key_;
+    const Scratch<Int> widened(length * kShortRowsAtOnce);
+    const Scratch<uint32_t> digits(length * kPlaces * kShortRowsAtOnce);
+    const Scratch<int32_t> ranks(length * kShortRowsAtOnce);
+    uint64_t words[kMaxShortRow];
+    for (int64_t group = groups.begin; group < groups.end; ++group) {
+      const int64_t first = group * kShortRowsAtOnce;
+      const int64_t count = std::min(kShortRowsAtOnce, row_count_ - first);
+      const std::byte* const elements = operand + first * length * bytes_;
+      const Int* const rows = Widen(elements, count * length, widened.data());
+      for (int64_t i = 0; i < length; ++i) {
+        for (int64_t row = 0; row < kShortRowsAtOnce; ++row) {
+          const Int own = key(rows[std::min(row, count - 1) * length + i]);
+          for (int place = 0; place < kPlaces; ++place)
+            digits[(i * kPlaces + place) * kShortRowsAtOnce + row] = DescendingDigit(own, place);
+        }
+      }
+      RankShortRows(digits.data(), length, kPlaces, ranks.data());
+      for (int64_t row = 0; row < count; ++row) {
+        for (int64_t i = 0; i < length; ++i) words[ranks[i * kShortRowsAtOnce + row]] = i;
+        Write(elements + row * length * bytes_, words, first + row, results);
+      }
+    }
+  }
+
+  const Int* Widen(const std::byte* elements, int64_t count, Int* widened) const {
     if (bytes_ == sizeof(Int)) return reinterpret_cast<const Int*>(elements);
     const auto widen = [&](const auto* narrow) {
-      for (int64_t i = 0; i < length_; ++i) {
+      for (int64_t i = 0; i < count; ++i) {
         const bool is_nan = nan_is_negative_zero_ && narrow[i] == 0x80;
         widened[i] = is_nan ? std::numeric_limits<Int>::max()
                             : static_cast<Int>(uint32_t{narrow[i]} << (32 - bits_));
@@ -89,7 +137,10 @@ class TopK final : public LibraryKernel {
       return length_;
     }
     const int64_t chunks = length_ / chunk_length_;
-    ChunkMaxima(row, chunks, chunk_length_, key_, maxima);
+    ForEachRange(chunks, static_cast<double>(chunk_length_) / 4, [&](Range some) {
+      ChunkMaxima(row + some.begin * chunk_length_, some.size(), chunk_length_, key_,
+                  maxima + some.begin);
+    });
     Int* const ranked = std::copy_n(maxima, chunks, maxima + chunks) - chunks;
     std::nth_element(ranked, ranked + k_ - 1, ranked + chunks, std::greater());
     const Int threshold = ranked[k_ - 1];
@@ -114,13 +165,10 @@ class TopK final : public LibraryKernel {
   }
 
   void SortDescending(const Int* row, std::span<uint64_t> words, uint64_t* spare) const {
-    constexpr int kPlaces = sizeof(Int) / sizeof(uint32_t);
     SortIndices(words, spare, kPlaces, [&](int place, std::span<uint64_t> tied) {
       const OrderedKey<Int> key = key_;
-      for (uint64_t& word : tied) {
-        const Int descending = key(row[IndexOf(word)]) ^ std::numeric_limits<Int>::max();
-        word = WithDigit(word, static_cast<uint32_t>(descending >> 32 * (kPlaces - 1 - place)));
-      }
+      for (uint64_t& word : tied)
+        word = WithDigit(word, DescendingDigit(key(row[IndexOf(word)]), place));
     });
   }
 
