@@ -97,6 +97,15 @@ TEST_P(Fft, LongAndSeveralDimensions) {
   }
 }
 
+// Rader's and Bluestein's convolutions, one inside another, as a stage of a longer transform, and
+// two in one transform.
+TEST_P(Fft, LargePrimesInLanes) {
+  Random random(3);
+  for (const int64_t length : {107, 137, 167, 257, 12 * 163, 29 * 47, 2 * 1009, 3001, 64 * 131}) {
+    for (const ElementType type : kBlasTypes) CheckFft(random, type, 9, {length});
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, Fft, testing::ValuesIn(EveryInstructionSet::Targets()));
 
 }  // namespace

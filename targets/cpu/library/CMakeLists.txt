@@ -6,9 +6,10 @@ set(products
   words.cc)
 list(TRANSFORM products PREPEND ../products/)
 tilerun_library(kernels
-  SOURCES axes.cc decompositions.cc dft.cc fft.cc fft_stages.cc lane_solvers.cc lapack.cc
+  SOURCES axes.cc decompositions.cc dft.cc fft.cc fft_plan.cc fft_stages.cc lane_solvers.cc lapack.cc
           library_kernel.cc linear_systems.cc matrix_routine.cc ordering_simd.cc radix_sort.cc
           ragged_batches.cc random_key.cc rounding_key.cc sort.cc sparse_product.cc top_k.cc trap.cc
+          dense/lines.cc dense/matrix.cc dense/reflectors.cc dense/spectra.cc dense/triangles.cc
           ${products}
   DEPS tilerun_cpu_machine tilerun_eval tilerun_ffi tilerun_ir hwy::hwy hwy::hwy_contrib
        ${CMAKE_DL_LIBS})

@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "base/scratch.h"
+#include "targets/cpu/library/dense/reflectors.h"
+#include "targets/cpu/library/dense/spectra.h"
 #include "targets/cpu/library/lapack.h"
 #include "targets/cpu/library/matrix_routine.h"
 
@@ -12,8 +14,10 @@ namespace tilerun::library {
 namespace {
 
 using lapack::Call;
-using lapack::kIsComplex;
 using lapack::kRowMajor;
+
+// LAPACK is as quick on smaller matrices, which threads cannot share.
+constexpr int kLeastSharedSide = 64;
 
 // On other input, LAPACK's iterations may print complaints or never end.
 template <typename T>
@@ -33,8 +37,9 @@ struct WorkingCopy : Scratch<T> {
 
 template <typename T>
 bool Qr(const MatrixProblem& p) {
-  T* a = p.CopyToResult<T>(0, 0, p.size());
-  return p.k() == 0 || Call<T, "geqrf">(kRowMajor, p.m, p.n, a, p.n, p.result<T>(1)) == 0;
+  const auto a = Matrix<T>::Of(p.CopyToResult<T>(0, 0, p.size()), p.m, p.n);
+  FactorQr(a, p.result<T>(1));
+  return true;
 }
 
 template <typename T>
@@ -46,27 +51,37 @@ bool PivotedQr(const MatrixProblem& p) {
 }
 
 template <typename T>
+Matrix<T> PackedReflections(const MatrixProblem& p) {
+  return Matrix<T>::Of(p.operand<T>(0), p.m, p.n).Columns({0, p.r});
+}
+
+template <typename T>
 bool HouseholderProduct(const MatrixProblem& p) {
-  T* a = p.CopyToResult<T>(0, 0, p.size());
-  return p.k() == 0 ||
-         Call<T, "orgqr", "ungqr">(kRowMajor, p.m, p.n, p.r, a, p.n, p.operand<T>(1)) == 0;
+  ExpandQ(PackedReflections<T>(p), p.operand<T>(1), Matrix<T>::Of(p.result<T>(0), p.m, p.k()));
+  return true;
 }
 
 // Flags: L or R for the side of Q, and T to take its adjoint.
 template <typename T>
 bool MultiplyByQ(const MatrixProblem& p) {
   T* c = p.CopyToResult<T>(2, 0, int64_t{p.m} * p.c);
-  if (p.r == 0 || p.c == 0) return true;
-  const bool left = p.flags[0] == 'L';
-  const char op = p.flags[1] == 'T' && kIsComplex<T> ? 'C' : p.flags[1];
-  const int columns = left ? p.c : p.m;
-  return Call<T, "ormqr", "unmqr">(kRowMajor, p.flags[0], op, left ? p.m : p.c, columns, p.r,
-                                   p.operand<T>(0), p.n, p.operand<T>(1), c, columns) == 0;
+  const Reflectors<T> q(PackedReflections<T>(p), p.operand<T>(1));
+  const bool adjoint = p.flags[1] == 'T';
+  if (p.flags[0] == 'L') {
+    q.Multiply(Matrix<T>::Of(c, p.m, p.c), adjoint);
+  } else {
+    q.Multiply(Matrix<T>::Of(c, p.c, p.m).Adjoint(), !adjoint);
+  }
+  return true;
 }
 
 // Flags: L or U for the triangle that is read.
 template <typename T>
 bool Eigh(const MatrixProblem& p) {
+  const auto whole = Matrix<T>::Of(p.operand<T>(0), p.n, p.n);
+  const Matrix<T> lower = p.flags[0] == 'L' ? whole : whole.Adjoint();
+  if (p.n >= kLeastSharedSide && IsWellScaled(lower, /*is_hermitian=*/true))
+    return FindEigenpairs(lower, p.result<RealOf<T>>(1), Matrix<T>::Of(p.result<T>(0), p.n, p.n));
   T* a = p.CopyToResult<T>(0, 0, p.size());
   return p.n == 0 || Call<T, "syevd", "heevd">(kRowMajor, 'V', p.flags[0], p.n, a, p.n,
                                                p.result<RealOf<T>>(1)) == 0;
@@ -134,12 +149,6 @@ bool Schur(const MatrixProblem& p) {
   }
 }
 
-template <typename T>
-void FillIdentity(T* matrix, int64_t n) {
-  std::fill_n(matrix, n * n, 0);
-  for (int64_t i = 0; i < n; ++i) matrix[i * n + i] = 1;
-}
-
 // Flags: A, S or N for all the vectors, k of them or none; then Q for QR iteration in place of
 // divide and conquer.
 template <typename T>
@@ -148,10 +157,19 @@ bool Svd(const MatrixProblem& p) {
   auto* values = p.result<RealOf<T>>(0);
   T* u = p.result<T>(1);
   T* vt = p.result<T>(2);
+  const auto vector_count = [&](int side) { return job == 'N' ? 0 : job == 'A' ? side : p.k(); };
+  const auto whole = Matrix<T>::Of(p.operand<T>(0), p.m, p.n);
+  const auto left = Matrix<T>::Of(u, p.m, vector_count(p.m));
+  const Matrix<T> right = Matrix<T>::Of(vt, vector_count(p.n), p.n).Transposed();
   if (p.k() == 0) {
-    if (job == 'A') FillIdentity(u, p.m);
-    if (job == 'A') FillIdentity(vt, p.n);
+    Fill(left, 1);
+    Fill(right, 1);
     return true;
+  }
+  if (p.flags[1] != 'Q' && p.size() >= int64_t{kLeastSharedSide} * kLeastSharedSide && p.k() > 1 &&
+      IsWellScaled(whole, /*is_hermitian=*/false)) {
+    return p.m >= p.n ? FindSingularValues(whole, values, left, right)
+                      : FindSingularValues(whole.Transposed(), values, right, left);
   }
   if (!IsFinite<T>(p)) return false;
   const WorkingCopy<T> a(p);
@@ -182,14 +200,20 @@ bool Tridiagonal(const MatrixProblem& p) {
 constexpr MatrixRoutine kRoutines[] = {
     // JAX emits this for every platform that it does not know.
     {"ProductOfElementaryHouseholderReflectors", "Tmn Tr -> Tmk",
-     TILERUN_SOLVERS(HouseholderProduct), "", LaneForm::kHouseholderProduct},
+     TILERUN_SOLVERS(HouseholderProduct), "", LaneForm::kHouseholderProduct,
+     /*needs_lapack=*/false},
 
-    {"tilerun.geqrf", "Tmn -> Tmn Tk", TILERUN_SOLVERS(Qr), "", LaneForm::kQr},
+    {"tilerun.geqrf", "Tmn -> Tmn Tk", TILERUN_SOLVERS(Qr), "", LaneForm::kQr,
+     /*needs_lapack=*/false},
     {"tilerun.geqp3", "Tmn In -> Tmn In Tk", TILERUN_SOLVERS(PivotedQr)},
-    {"tilerun.ormqr.left", "Tmn Tr Tmc -> Tmc", TILERUN_SOLVERS(MultiplyByQ), "LN"},
-    {"tilerun.ormqr.left.adjoint", "Tmn Tr Tmc -> Tmc", TILERUN_SOLVERS(MultiplyByQ), "LT"},
-    {"tilerun.ormqr.right", "Tmn Tr Tcm -> Tcm", TILERUN_SOLVERS(MultiplyByQ), "RN"},
-    {"tilerun.ormqr.right.adjoint", "Tmn Tr Tcm -> Tcm", TILERUN_SOLVERS(MultiplyByQ), "RT"},
+    {"tilerun.ormqr.left", "Tmn Tr Tmc -> Tmc", TILERUN_SOLVERS(MultiplyByQ), "LN", LaneForm::kNone,
+     /*needs_lapack=*/false},
+    {"tilerun.ormqr.left.adjoint", "Tmn Tr Tmc -> Tmc", TILERUN_SOLVERS(MultiplyByQ), "LT",
+     LaneForm::kNone, /*needs_lapack=*/false},
+    {"tilerun.ormqr.right", "Tmn Tr Tcm -> Tcm", TILERUN_SOLVERS(MultiplyByQ), "RN",
+     LaneForm::kNone, /*needs_lapack=*/false},
+    {"tilerun.ormqr.right.adjoint", "Tmn Tr Tcm -> Tcm", TILERUN_SOLVERS(MultiplyByQ), "RT",
+     LaneForm::kNone, /*needs_lapack=*/false},
     {"tilerun.eigh.lower", "Tnn -> Tnn Rn", TILERUN_SOLVERS(Eigh), "L", LaneForm::kEigh},
     {"tilerun.eigh.upper", "Tnn -> Tnn Rn", TILERUN_SOLVERS(Eigh), "U", LaneForm::kEigh},
     {"tilerun.eig", "Tnn -> Cn", TILERUN_SOLVERS(Eig), "NN"},

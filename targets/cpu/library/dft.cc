@@ -4,12 +4,12 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
-#include <optional>
 #include <utility>
 
 #include "base/scratch.h"
 #include "targets/cpu/library/axes.h"
 #include "targets/cpu/library/fft_stages.h"
+#include "targets/cpu/library/scalars.h"
 #include "targets/cpu/machine.h"
 
 namespace tilerun::library {
@@ -27,15 +27,33 @@ std::complex<long double> Root(int64_t k, int64_t n) {
   return root;
 }
 
-// Nothing if the length has a prime factor that is too large for a butterfly.
-std::optional<std::vector<int>> RadicesOf(int64_t length) {
-  std::vector<int> radices;
-  for (; length % 4 == 0; length /= 4) radices.push_back(4);
-  for (int radix = 2; radix <= kMaxFftRadix; ++radix) {
-    for (; length % radix == 0; length /= radix) radices.push_back(radix);
-  }
-  if (length != 1) return std::nullopt;
-  return radices;
+template <typename T>
+FftScales<T> ScalesOf(int64_t length, bool inverse) {
+  const T scale = 1 / static_cast<T>(length);
+  return inverse ? FftScales<T>{-1, scale, -scale} : FftScales<T>{};
+}
+
+// Whether lines are better taken one in each lane than cut up or padded.
+template <typename T>
+bool SuitsLanes(int64_t lines, int64_t length) {
+  const int64_t prime = LargestPrimeFactor(length);
+  const bool few_lines = 2 * lines < BestFftCode<T>().lanes;
+  return length <= (prime == length ? 2 : 1) * MaxDirectLength() && !(few_lines && length >= 128);
+}
+
+// The cache lines of a group, if they are evenly spaced: its lines are either side by side, or
+// contiguous and one after another.
+template <typename Complex>
+LinesAhead LinesOf(const FftLines<Complex>& lines, int64_t lanes, int64_t length) {
+  constexpr int64_t kLineBytes = 64;
+  const auto address = [&](int64_t offset) {
+    return std::bit_cast<uintptr_t>(lines.data + offset);
+  };
+  const int64_t first = lines.starts[0];
+  const int64_t last = lines.starts[lanes - 1];
+  const uintptr_t end = address(last + (length - 1) * lines.step);
+  if (lines.step == 1) return {address(first), end, kLineBytes};
+  return {address(last), end, lines.step * sizeof(Complex)};
 }
 
 // Transforms a vector's worth of lines at a time. In its axes, `lhs` is the input, and `rhs` a
@@ -50,31 +68,53 @@ class DirectDft final : public Dft<T> {
         along_(along),
         scales_(scales),
         factors_(std::move(factors)),
-        radices_(RadicesOf(along.size).value()) {
-    const RootsOfUnity roots(along.size);
-    for (int64_t k = 0; k < along.size; ++k) roots_.emplace_back(roots[k]);
+        plan_(along.size),
+        cycles_(static_cast<double>(along.size) * (8 + FftCycles(along.size))) {}
+
+  // As Dft::PlanReal.
+  DirectDft(int64_t lines, int64_t half, bool inverse)
+      : DirectDft({{lines, inverse ? half + 1 : half, 0, inverse ? half : half + 1}},
+                  {half, 1, 0, 1}, ScalesOf<T>(half, inverse)) {
+    (inverse ? mix_inputs_ : unmix_outputs_) = RemixFactors<T>(half, inverse);
   }
 
   void Run(const Complex* in, Complex* out) const override {
+    const int64_t lanes = code_.lanes;
     const int64_t line_count = PointCount(lines_);
-    const int64_t size = 2 * code_.lanes * along_.size;
-    ForEachRange(CeilDiv(line_count, code_.lanes), 4 * static_cast<double>(size), [&](Range range) {
+    const auto data_of = [](const std::vector<Complex>& table) {
+      return table.empty() ? nullptr : table.data();
+    };
+    const auto place = [&](Stride array, int64_t group, int64_t* starts) {
+      FillPaddedOffsets(lines_, array, {group * lanes, std::min((group + 1) * lanes, line_count)},
+                        lanes, starts);
+    };
+    // Short lines are so near each other that the CPU foresees them.
+    const bool fetches_ahead = along_.size >= 32;
+    ForEachRange(CeilDiv(line_count, lanes), cycles_, [&](Range groups) {
       // The gap keeps a stage's loads and stores from sharing sets of the cache.
-      const int64_t spare = size + 10 * int64_t{kMaxFftLanes};
-      const Scratch<T> points(spare + size);
-      FftLanes<T> fft = {.radices = radices_,
-                         .roots = roots_,
+      const int64_t size = 2 * lanes * along_.size + 10 * int64_t{kMaxFftLanes};
+      const Scratch<T> points(2 * size + 4 * lanes * plan_.work_length);
+      FftLanes<T> fft = {.plan = plan_,
                          .scales = scales_,
                          .in = {in, along_.lhs},
-                         .factors = {factors_.empty() ? nullptr : factors_.data(), along_.rhs},
+                         .factors = {data_of(factors_), along_.rhs},
                          .out = {out, along_.out},
+                         .mix_inputs = data_of(mix_inputs_),
+                         .unmix_outputs = data_of(unmix_outputs_),
                          .points = points.data(),
-                         .spare = &points[spare]};
-      for (int64_t group = range.begin; group < range.end; ++group) {
-        const Range lines = {group * code_.lanes, std::min((group + 1) * code_.lanes, line_count)};
-        FillPaddedOffsets(lines_, &Axis::lhs, lines, code_.lanes, fft.in.starts);
-        FillPaddedOffsets(lines_, &Axis::rhs, lines, code_.lanes, fft.factors.starts);
-        FillPaddedOffsets(lines_, &Axis::out, lines, code_.lanes, fft.out.starts);
+                         .spare = &points[size],
+                         .work = points.data() + 2 * size};
+      FftLines<const Complex> next = fft.in;
+      place(&Axis::lhs, groups.begin, next.starts);
+      for (int64_t group = groups.begin; group < groups.end; ++group) {
+        fft.in = next;
+        if (group + 1 < groups.end) place(&Axis::lhs, group + 1, next.starts);
+        if (!factors_.empty()) place(&Axis::rhs, group, fft.factors.starts);
+        place(&Axis::out, group, fft.out.starts);
+        if (fetches_ahead) {
+          fft.ahead[0] = LinesOf(fft.out, lanes, along_.size);
+          fft.ahead[1] = LinesOf(next, lanes, along_.size);
+        }
         code_.transform(fft);
       }
     });
@@ -86,8 +126,9 @@ class DirectDft final : public Dft<T> {
   const Axis along_;
   const FftScales<T> scales_;
   const std::vector<Complex> factors_;
-  const std::vector<int> radices_;
-  std::vector<Complex> roots_;
+  const FftPlan<T> plan_;
+  const double cycles_;  // For one group of lines.
+  std::vector<Complex> mix_inputs_, unmix_outputs_;
 };
 
 // Sees a line as a matrix, and transforms its columns and then its rows. That makes many short
@@ -134,8 +175,8 @@ class TwoPassDft final : public Dft<T> {
   const DirectDft<T> first_, second_;
 };
 
-// Bluestein's algorithm, for lengths with a large prime factor: the transform is a convolution
-// with a chirp, and that can be padded to a better length.
+// Bluestein's algorithm, for lengths with a prime factor that is too large for the lanes: the
+// transform is a convolution with a chirp, and that can be padded to a better length.
 template <typename T>
 class ChirpDft final : public Dft<T> {
  public:
@@ -144,62 +185,44 @@ class ChirpDft final : public Dft<T> {
   ChirpDft(DftShape shape, FftScales<T> scales)
       : shape_(shape),
         scales_(scales),
-        padded_(SmoothLength(2 * shape.length - 1)),
+        padded_(PaddedLength(shape.length)),
         padded_dft_(Dft<T>::Plan({shape.outer * shape.inner, padded_, 1}, /*inverse=*/false)) {
-    const RootsOfUnity roots(2 * shape.length);
-    std::vector<std::complex<double>> filter(padded_);
-    for (int64_t k = 0, square = 0; k < shape.length; ++k) {
-      chirp_.emplace_back(roots[square]);
-      filter[k] = filter[k == 0 ? 0 : padded_ - k] =
-          std::conj(roots[square]) / static_cast<double>(padded_);
-      square = (square + 2 * k + 1) % (2 * shape.length);
-    }
-    Dft<double>::Plan({1, padded_, 1}, /*inverse=*/false)->Run(filter.data(), filter.data());
-    for (const std::complex<double> z : filter) filter_.emplace_back(z);
+    MakeChirp(shape.length, padded_, chirp_, filter_);
   }
 
   void Run(const Complex* in, Complex* out) const override {
-    const Scratch<Complex> work(shape_.outer * shape_.inner * padded_);
-    const auto for_each_line = [&](absl::FunctionRef<void(int64_t start, Complex* line)> body) {
-      ForEachRange(shape_.outer * shape_.inner, 2 * static_cast<double>(padded_), [&](Range lines) {
-        for (int64_t i = lines.begin; i < lines.end; ++i) {
-          body(i / shape_.inner * shape_.inner * shape_.length + i % shape_.inner,
-               &work[i * padded_]);
-        }
-      });
+    const int64_t lines = shape_.outer * shape_.inner;
+    const int64_t step = shape_.inner;
+    const Scratch<Complex> work(lines * padded_);
+    const auto start_of = [&](int64_t line, Range piece) {
+      return (line / step * shape_.length + piece.begin) * step + line % step;
     };
     const auto multiply = BestFftCode<T>().multiply;
-    for_each_line([&](int64_t start, Complex* line) {
-      for (int64_t k = 0; shape_.inner > 1 && k < shape_.length; ++k)
-        line[k] = in[start + k * shape_.inner];
-      multiply(shape_.inner > 1 ? line : in + start, chirp_.data(), shape_.length,
-               {.in_imag = scales_.in_imag}, line);
-      std::fill(line + shape_.length, line + padded_, 0);
+    ForEachPiece(lines, padded_, [&](int64_t line, Range piece) {
+      Complex* const to = &work[line * padded_ + piece.begin];
+      const int64_t count = std::clamp<int64_t>(shape_.length - piece.begin, 0, piece.size());
+      std::fill(to + count, to + piece.size(), 0);
+      if (count == 0) return;
+      const Complex* const from = in + start_of(line, piece);
+      for (int64_t k = 0; step > 1 && k < count; ++k) to[k] = from[k * step];
+      multiply(step > 1 ? to : from, &chirp_[piece.begin], count, {.in_imag = scales_.in_imag}, to);
     });
     padded_dft_->Run(work.data(), work.data());
-    for_each_line([&](int64_t, Complex* line) {
-      multiply(line, filter_.data(), padded_, {.out_imag = -1}, line);
+    ForEachPiece(lines, padded_, [&](int64_t line, Range piece) {
+      Complex* const at = &work[line * padded_ + piece.begin];
+      multiply(at, &filter_[piece.begin], piece.size(), {.out_imag = -1}, at);
     });
     padded_dft_->Run(work.data(), work.data());
-    for_each_line([&](int64_t start, Complex* line) {
-      multiply(line, chirp_.data(), shape_.length, {-1, scales_.out_real, scales_.out_imag},
-               shape_.inner > 1 ? line : out + start);
-      for (int64_t k = 0; shape_.inner > 1 && k < shape_.length; ++k)
-        out[start + k * shape_.inner] = line[k];
+    ForEachPiece(lines, shape_.length, [&](int64_t line, Range piece) {
+      Complex* const from = &work[line * padded_ + piece.begin];
+      Complex* const to = out + start_of(line, piece);
+      multiply(from, &chirp_[piece.begin], piece.size(), {-1, scales_.out_real, scales_.out_imag},
+               step > 1 ? from : to);
+      for (int64_t k = 0; step > 1 && k < piece.size(); ++k) to[k * step] = from[k];
     });
   }
 
  private:
-  // The least length of at least `least` that is a power of two times 1, 3, 5, 9 or 15.
-  static int64_t SmoothLength(int64_t least) {
-    int64_t best = 2 * least;
-    for (int64_t length : {1, 3, 5, 9, 15}) {
-      while (length < least) length *= 2;
-      best = std::min(best, length);
-    }
-    return best;
-  }
-
   const DftShape shape_;
   const FftScales<T> scales_;
   const int64_t padded_;
@@ -223,18 +246,23 @@ std::complex<double> RootsOfUnity::operator[](int64_t k) const {
 template <typename T>
 std::unique_ptr<Dft<T>> Dft<T>::Plan(DftShape shape, bool inverse) {
   const auto [outer, length, inner] = shape;
-  const T scale = 1 / static_cast<T>(length);
-  const auto scales = inverse ? FftScales<T>{-1, scale, -scale} : FftScales<T>{};
-  if (!RadicesOf(length)) return std::make_unique<ChirpDft<T>>(shape, scales);
-
-  const bool few_lines = 2 * outer * inner < BestFftCode<T>().lanes;
-  if (length > MaxDirectLength() || (few_lines && length >= 128)) {
-    auto rows = static_cast<int64_t>(std::sqrt(static_cast<double>(length)));
-    while (length % rows != 0) --rows;
-    return std::make_unique<TwoPassDft<T>>(shape, rows, scales);
+  const auto scales = ScalesOf<T>(length, inverse);
+  if (SuitsLanes<T>(outer * inner, length)) {
+    const Axes lines = {{outer, length * inner, 0, length * inner}, {inner, 1, 0, 1}};
+    return std::make_unique<DirectDft<T>>(lines, Axis{length, inner, 0, inner}, scales);
   }
-  const Axes lines = {{outer, length * inner, 0, length * inner}, {inner, 1, 0, 1}};
-  return std::make_unique<DirectDft<T>>(lines, Axis{length, inner, 0, inner}, scales);
+  const int64_t prime = LargestPrimeFactor(length);
+  if (prime == length || !SuitsLanes<T>(outer * inner * (length / prime), prime))
+    return std::make_unique<ChirpDft<T>>(shape, scales);
+  auto rows = static_cast<int64_t>(std::sqrt(static_cast<double>(length)));
+  while (length % rows != 0) --rows;
+  return std::make_unique<TwoPassDft<T>>(shape, rows, scales);
+}
+
+template <typename T>
+std::unique_ptr<Dft<T>> Dft<T>::PlanReal(int64_t lines, int64_t half, bool inverse) {
+  return SuitsLanes<T>(lines, half) ? std::make_unique<DirectDft<T>>(lines, half, inverse)
+                                    : nullptr;
 }
 
 template class Dft<float>;

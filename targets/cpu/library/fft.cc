@@ -31,24 +31,21 @@ class RealDft {
         half_(length / 2),
         packed_(length % 2 == 0 ? half_ : length),
         dft_(Dft<T>::Plan({lines, packed_, 1}, inverse)) {
-    if (packed_ == length) return;
-    const RootsOfUnity roots(length);
-    for (int64_t k = 0; k <= half_ / 2; ++k) {
-      const Complex root(roots[k]);
-      const Complex factor = {root.imag() / 2, -root.real() / 2};
-      factors_.push_back(inverse ? std::conj(factor) : factor);
-    }
+    if (packed_ != length) factors_ = RemixFactors<T>(half_, inverse);
   }
 
   void Forward(const T* in, Complex* out) const {
     const Scratch<Complex> work(lines_ * packed_);
     if (packed_ == length_) {
-      std::copy_n(in, lines_ * length_, work.data());
+      ForEachPiece(1, lines_ * length_, [&](int64_t, Range piece) {
+        std::copy_n(in + piece.begin, piece.size(), &work[piece.begin]);
+      });
       dft_->Run(work.data(), work.data());
-      for (int64_t i = 0; i < lines_; ++i, out += half_ + 1) {
-        std::copy_n(&work[i * length_], half_ + 1, out);
-        out[0].imag(0);
-      }
+      ForEachPiece(lines_, half_ + 1, [&](int64_t line, Range piece) {
+        Complex* const to = out + line * (half_ + 1) + piece.begin;
+        std::copy_n(&work[line * length_ + piece.begin], piece.size(), to);
+        if (piece.begin == 0) to->imag(0);
+      });
       return;
     }
     dft_->Run(reinterpret_cast<const Complex*>(in), work.data());
@@ -64,13 +61,17 @@ class RealDft {
   void Inverse(const Complex* in, T* out) const {
     const Scratch<Complex> work(lines_ * packed_);
     if (packed_ == length_) {
-      for (int64_t i = 0; i < lines_; ++i, in += half_ + 1) {
-        Complex* whole = &work[i * length_];
-        whole[0] = in[0].real();
-        for (int64_t k = 1; k <= half_; ++k) whole[length_ - k] = std::conj(whole[k] = in[k]);
-      }
+      ForEachPiece(lines_, half_ + 1, [&](int64_t line, Range piece) {
+        Complex* const whole = &work[line * length_];
+        const Complex* const from = in + line * (half_ + 1);
+        if (piece.begin == 0) whole[piece.begin++] = from[0].real();
+        for (int64_t k = piece.begin; k < piece.end; ++k)
+          whole[length_ - k] = std::conj(whole[k] = from[k]);
+      });
       dft_->Run(work.data(), work.data());
-      for (int64_t i = 0; i < lines_ * length_; ++i) out[i] = work[i].real();
+      ForEachPiece(1, lines_ * length_, [&](int64_t, Range piece) {
+        for (int64_t i = piece.begin; i < piece.end; ++i) out[i] = work[i].real();
+      });
       return;
     }
     for (int64_t i = 0; i < lines_; ++i, in += half_ + 1) {
@@ -86,12 +87,9 @@ class RealDft {
  private:
   // Between the ends.
   void Remix(const Complex* from, Complex* to) const {
-    constexpr int64_t kPlacesAtOnce = 4096;
-    const auto remix = [&](int64_t part) {
-      remix_(from, factors_.data(), half_,
-             {1 + part * kPlacesAtOnce, 1 + std::min((part + 1) * kPlacesAtOnce, half_ / 2)}, to);
-    };
-    half_ / 2 <= kPlacesAtOnce ? remix(0) : ParallelFor(CeilDiv(half_ / 2, kPlacesAtOnce), remix);
+    ForEachPiece(1, half_ / 2, [&](int64_t, Range piece) {
+      remix_(from, factors_.data(), half_, {1 + piece.begin, 1 + piece.end}, to);
+    });
   }
 
   const int64_t lines_, length_, half_;
@@ -160,8 +158,9 @@ class Fft final : public LibraryKernel {
     const std::span<const int64_t> dims = inverse ? op.operand_shape(0).dims : op.shape().dims;
     size_t end = dims.size();
     if (type_ == FftType::kRfft || type_ == FftType::kIrfft) {
-      real_ =
-          std::make_unique<RealDftInGroups<T>>(Product(dims.first(--end)), lengths.back(), inverse);
+      const int64_t lines = Product(dims.first(--end));
+      if (lengths.back() % 2 == 0) in_lanes_ = Dft<T>::PlanReal(lines, lengths.back() / 2, inverse);
+      if (!in_lanes_) real_ = std::make_unique<RealDftInGroups<T>>(lines, lengths.back(), inverse);
     }
     for (size_t d = dims.size() - lengths.size(); d < end; ++d) {
       complex_.push_back(
@@ -173,14 +172,15 @@ class Fft final : public LibraryKernel {
     const ScopedFlushSubnormals flush;
     const auto* in = reinterpret_cast<const Complex*>(operands[0]);
     auto* out = reinterpret_cast<Complex*>(results[0]);
-    if (real_ == nullptr && complex_.empty()) {
+    if (!real_ && !in_lanes_ && complex_.empty()) {
       std::fill_n(results[0], op_.shape().byte_size(), std::byte{0});
     } else if (type_ == FftType::kRfft) {
-      real_->Forward(reinterpret_cast<const T*>(in), out);
+      in_lanes_ ? in_lanes_->Run(in, out) : real_->Forward(reinterpret_cast<const T*>(in), out);
       RunComplex(out, out);
     } else if (type_ == FftType::kIrfft) {
       const Scratch<Complex> work(complex_.empty() ? 0 : op_.operand_shape(0).element_count());
-      real_->Inverse(RunComplex(in, work.data()), reinterpret_cast<T*>(out));
+      in = RunComplex(in, work.data());
+      in_lanes_ ? in_lanes_->Run(in, out) : real_->Inverse(in, reinterpret_cast<T*>(out));
     } else {
       RunComplex(in, out);
     }
@@ -196,6 +196,8 @@ class Fft final : public LibraryKernel {
 
   const ir::Op& op_;
   const FftType type_;
+  // A real transform has one of these two.
+  std::unique_ptr<Dft<T>> in_lanes_;
   std::unique_ptr<RealDftInGroups<T>> real_;
   std::vector<std::unique_ptr<Dft<T>>> complex_;
 };

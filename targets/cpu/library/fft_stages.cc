@@ -11,131 +11,22 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "targets/cpu/library/transpose-inl.h"
+#include "targets/cpu/library/fft_butterflies-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilerun::library::HWY_NAMESPACE {
 namespace {
 
-// One element of every line: a vector of real parts, then one of imaginary parts.
 template <typename T>
-struct Point {
-  using Tag = hn::ScalableTag<T>;
-  static constexpr int64_t kSize = 2 * kLanes<T>;
-
-  // GCC compiles an implicit constructor for the wrong instruction set.
-  HWY_INLINE Point() {}
-  HWY_INLINE Point(hn::Vec<Tag> real, hn::Vec<Tag> imag) : re(real), im(imag) {}
-
-  static HWY_INLINE Point Load(const T* at) {
-    return {hn::Load(Tag(), at), hn::Load(Tag(), at + kLanes<T>)};
-  }
-  HWY_INLINE void Store(T* at) const {
-    hn::Store(re, Tag(), at);
-    hn::Store(im, Tag(), at + kLanes<T>);
-  }
-
-  HWY_INLINE Point Plus(const Point& z) const { return {hn::Add(re, z.re), hn::Add(im, z.im)}; }
-  HWY_INLINE Point Minus(const Point& z) const { return {hn::Sub(re, z.re), hn::Sub(im, z.im)}; }
-  HWY_INLINE Point PlusI(const Point& z) const { return {hn::Sub(re, z.im), hn::Add(im, z.re)}; }
-  HWY_INLINE Point MinusI(const Point& z) const { return {hn::Add(re, z.im), hn::Sub(im, z.re)}; }
-  HWY_INLINE Point PlusScaled(const Point& z, T scale) const {
-    const auto s = hn::Set(Tag(), scale);
-    return {hn::MulAdd(z.re, s, re), hn::MulAdd(z.im, s, im)};
-  }
-  HWY_INLINE Point Times(const Point& z) const {
-    return {hn::NegMulAdd(im, z.im, hn::Mul(re, z.re)), hn::MulAdd(re, z.im, hn::Mul(im, z.re))};
-  }
-  HWY_INLINE Point Times(const std::complex<T>& z) const {
-    return Times(Point{hn::Set(Tag(), z.real()), hn::Set(Tag(), z.imag())});
-  }
-
-  hn::Vec<Tag> re;
-  hn::Vec<Tag> im;
-};
-
-// The DFT of an odd number of points, in place. Points j and radix - j meet conjugate roots, so
-// their sum needs only cosines and their difference only sines.
-template <typename T, int kRadix>
-HWY_INLINE void OddButterfly(Point<T>* x, int any_radix, const std::complex<T>* roots) {
-  const int radix = kRadix != 0 ? kRadix : any_radix;
-  const auto zero = hn::Zero(typename Point<T>::Tag());
-  constexpr int kMaxPairs = (kRadix != 0 ? kRadix : kMaxFftRadix) / 2;
-  Point<T> sums[kMaxPairs];
-  Point<T> differences[kMaxPairs];
-  const Point<T> first = x[0];
-#pragma GCC unroll 2
-  for (int j = 1; j <= radix / 2; ++j) {
-    sums[j - 1] = x[j].Plus(x[radix - j]);
-    differences[j - 1] = x[j].Minus(x[radix - j]);
-    x[0] = x[0].Plus(sums[j - 1]);
-  }
-#pragma GCC unroll 2
-  for (int k = 1; k <= radix / 2; ++k) {
-    Point<T> even = first;
-    Point<T> odd = {zero, zero};
-    int power = 0;
-#pragma GCC unroll 2
-    for (int j = 0; j < radix / 2; ++j) {
-      power += power + k < radix ? k : k - radix;
-      even = even.PlusScaled(sums[j], roots[power].real());
-      odd = odd.PlusScaled(differences[j], roots[power].imag());
-    }
-    x[k] = even.PlusI(odd);
-    x[radix - k] = even.MinusI(odd);
-  }
+void ScaleParts(T* points, int64_t length, T real, T imag) {
+  if (real == 1 && imag == 1) return;
+  for (int64_t k = 0; k < length; ++k, points += Point<T>::kSize)
+    Point<T>::Load(points).Scaled(real, imag).Store(points);
 }
 
-template <typename T, int kRadix>
-HWY_INLINE void Butterfly(Point<T>* x, int radix, const std::complex<T>* roots) {
-  if constexpr (kRadix == 2) {
-    const Point<T> first = x[0];
-    x[0] = first.Plus(x[1]);
-    x[1] = first.Minus(x[1]);
-  } else if constexpr (kRadix == 4) {
-    const Point<T> even_sum = x[0].Plus(x[2]);
-    const Point<T> even_difference = x[0].Minus(x[2]);
-    const Point<T> odd_sum = x[1].Plus(x[3]);
-    const Point<T> odd_difference = x[1].Minus(x[3]);
-    x[0] = even_sum.Plus(odd_sum);
-    x[1] = even_difference.MinusI(odd_difference);
-    x[2] = even_sum.Minus(odd_sum);
-    x[3] = even_difference.PlusI(odd_difference);
-  } else {
-    OddButterfly<T, kRadix>(x, radix, roots);
-  }
-}
-
-// One stage of Stockham's algorithm, which turns `count` interleaved transforms into `radix` times
-// as many shorter ones. kRadix is 0 for the radices that are not unrolled.
-template <typename T, int kRadix>
-void RunStage(std::span<const std::complex<T>> roots, int any_radix, int64_t count, const T* from,
-              T* to) {
-  constexpr int kMaxRadix = kRadix != 0 ? kRadix : kMaxFftRadix;
-  constexpr int64_t kSize = Point<T>::kSize;
-  const int radix = kRadix != 0 ? kRadix : any_radix;
-  const int64_t span = std::ssize(roots) / radix;
-  std::complex<T> radix_roots[kMaxRadix];
-  for (int j = 0; j < radix; ++j) radix_roots[j] = roots[j * span];
-
-  for (int64_t start = 0; start < span; start += count) {
-    for (int64_t q = 0; q < count; ++q) {
-      Point<T> x[kMaxRadix];
-#pragma GCC unroll 5
-      for (int j = 0; j < radix; ++j) x[j] = Point<T>::Load(from + (start + q + j * span) * kSize);
-      Butterfly<T, kRadix>(x, radix, radix_roots);
-#pragma GCC unroll 5
-      for (int j = 0; j < radix; ++j) {
-        const Point<T> y = j == 0 || start == 0 ? x[j] : x[j].Times(roots[j * start]);
-        y.Store(to + (start * radix + j * count + q) * kSize);
-      }
-    }
-  }
-}
-
-// Copies lines into points, or back if the lines can be written.
+// Copies lines into points, or back if the lines can be written, with a factor on each part.
 template <typename T, typename Complex>
-void Exchange(const FftLines<Complex>& lines, int64_t length, T* points) {
+void Exchange(const FftLines<Complex>& lines, int64_t length, T* points, T real = 1, T imag = 1) {
   constexpr bool kIsLoad = std::is_const_v<Complex>;
   constexpr int64_t kN = kLanes<T>;
   const hn::ScalableTag<T> d;
@@ -149,14 +40,15 @@ void Exchange(const FftLines<Complex>& lines, int64_t length, T* points) {
       Point<T> z;
       if constexpr (kIsLoad) {
         hn::LoadInterleaved2(d, parts + starts[0] + k * step, z.re, z.im);
-        z.Store(points);
+        z.Scaled(real, imag).Store(points);
       } else {
-        z = Point<T>::Load(points);
+        z = Point<T>::Load(points).Scaled(real, imag);
         hn::StoreInterleaved2(z.re, z.im, d, parts + starts[0] + k * step);
       }
     }
     return;
   }
+  if (!kIsLoad) ScaleParts(points, length, real, imag);
   // The parts of contiguous lines are the transpose of the points.
   const int64_t transposed = step == 2 ? length / 2 * 2 : 0;
   if constexpr (kIsLoad) {
@@ -180,45 +72,56 @@ void Exchange(const FftLines<Complex>& lines, int64_t length, T* points) {
       }
     }
   }
+  if (kIsLoad) ScaleParts(points, length, real, imag);
 }
 
+// As FftCode::remix, in place and between the ends. The results get a factor on each imaginary
+// part.
 template <typename T>
-void ScaleParts(T* points, int64_t length, T real, T imag) {
-  const hn::ScalableTag<T> d;
-  if (real == 1 && imag == 1) return;
-  for (int64_t k = 0; k < length; ++k, points += Point<T>::kSize) {
-    const auto z = Point<T>::Load(points);
-    Point<T>{hn::Mul(z.re, hn::Set(d, real)), hn::Mul(z.im, hn::Set(d, imag))}.Store(points);
+void RemixPoints(T* points, const std::complex<T>* factors, int64_t half, T imag) {
+  using P = Point<T>;
+  for (int64_t k = 1; k <= half / 2; ++k) {
+    T* const mirror = points + (half - k) * P::kSize;
+    const P a = P::Load(points + k * P::kSize);
+    const P b = P::Load(mirror);
+    const P even = P(hn::Add(a.re, b.re), hn::Sub(a.im, b.im)).Scaled(0.5, 0.5);
+    const P odd = P(hn::Sub(a.re, b.re), hn::Add(a.im, b.im)).Times(factors[k]);
+    even.Plus(odd).Scaled(1, imag).Store(points + k * P::kSize);
+    even.Minus(odd).Scaled(1, -imag).Store(mirror);
   }
 }
 
 template <typename T>
 void TransformLanes(const FftLanes<T>& fft) {
   static_assert(kLanes<T> <= kMaxFftLanes);
-  const int64_t length = std::ssize(fft.roots);
+  using P = Point<T>;
+  const int64_t length = fft.plan.length();
   T* points = fft.points;
   T* spare = fft.spare;
-  Exchange(fft.in, length, points);
-  ScaleParts<T>(points, length, 1, fft.scales.in_imag);
-  int64_t count = 1;
-  for (const int radix : fft.radices) {
-    const auto run = radix == 4   ? RunStage<T, 4>
-                     : radix == 2 ? RunStage<T, 2>
-                     : radix == 3 ? RunStage<T, 3>
-                     : radix == 5 ? RunStage<T, 5>
-                                  : RunStage<T, 0>;
-    run(fft.roots, radix, count, points, spare);
-    count *= radix;
-    std::swap(points, spare);
+  if (fft.mix_inputs == nullptr) {
+    Exchange<T>(fft.in, length, points, 1, fft.scales.in_imag);
+  } else {
+    Exchange(fft.in, length + 1, points);
+    const auto first = P::Load(points).re;
+    const auto last = P::Load(points + length * P::kSize).re;
+    P(hn::Add(first, last), hn::Sub(first, last)).Scaled(0.5, fft.scales.in_imag / 2).Store(points);
+    RemixPoints(points, fft.mix_inputs, length, fft.scales.in_imag);
   }
+  LinesAhead ahead[2] = {fft.ahead[0], fft.ahead[1]};
+  RunStages(fft.plan, points, spare, fft.work, ahead);
   if (fft.factors.data != nullptr) {
     Exchange(fft.factors, length, spare);
-    for (int64_t i = 0; i < length * Point<T>::kSize; i += Point<T>::kSize) {
-      Point<T>::Load(points + i).Times(Point<T>::Load(spare + i)).Store(points + i);
-    }
+    for (int64_t i = 0; i < length * P::kSize; i += P::kSize)
+      P::Load(points + i).Times(P::Load(spare + i)).Store(points + i);
   }
-  ScaleParts(points, length, fft.scales.out_real, fft.scales.out_imag);
-  Exchange(fft.out, length, points);
+  if (fft.unmix_outputs == nullptr)
+    return Exchange(fft.out, length, points, fft.scales.out_real, fft.scales.out_imag);
+  const P ends = P::Load(points);
+  const auto zero = hn::Zero(typename P::Tag());
+  P(hn::Add(ends.re, ends.im), zero).Store(points);
+  P(hn::Sub(ends.re, ends.im), zero).Store(points + length * P::kSize);
+  RemixPoints<T>(points, fft.unmix_outputs, length, 1);
+  Exchange(fft.out, length + 1, points);
 }
 
 // Visits whole vectors of a range, and then single elements.

@@ -3,13 +3,12 @@
 
 #include <complex>
 #include <cstdint>
-#include <span>
 
+#include "targets/cpu/library/fft_plan.h"
 #include "targets/cpu/library/ranges.h"
 
 namespace tilerun::library {
 
-inline constexpr int kMaxFftRadix = 61;
 inline constexpr int kMaxFftLanes = 16;
 
 // Element k of a lane's line is at data[starts[lane] + k * step]. Lanes may repeat a line.
@@ -29,21 +28,33 @@ struct FftScales {
   T out_imag = 1;
 };
 
+// Evenly spaced cache lines, to fetch while the stages compute.
+struct LinesAhead {
+  uintptr_t next = 0;
+  uintptr_t last = 0;
+  uintptr_t step = 0;
+};
+
 // Forward transforms. All of `in` is read before any of `out` is written.
 template <typename T>
 struct FftLanes {
   using Complex = std::complex<T>;
 
-  std::span<const int> radices;    // Each is 2, 4 or odd. Their product is the length.
-  std::span<const Complex> roots;  // exp(-2 pi i k / length), for each k.
+  const FftPlan<T>& plan;
   FftScales<T> scales;
   FftLines<const Complex> in;
   FftLines<const Complex> factors;  // Unless its data is null, multiplies the outputs.
   FftLines<Complex> out;
+  // At most one is not null. They are for `remix`, and that side has one element more.
+  const Complex* mix_inputs = nullptr;
+  const Complex* unmix_outputs = nullptr;
+  LinesAhead ahead[2] = {};
 
-  // Each has room for two vectors for each element of a line.
-  T* points;
-  T* spare;
+  // Two vectors make a point. The first two have room for a line of points and one more, and the
+  // third for twice the plan's work_length.
+  T* points = nullptr;
+  T* spare = nullptr;
+  T* work = nullptr;
 };
 
 template <typename T>

@@ -8,8 +8,6 @@
 
 namespace tilerun::library {
 
-inline constexpr int kMostRowsInLanes = 32;
-
 // Some neighbours in a batch. `first` is the first, and the counts are of one problem's elements.
 struct ProblemsInLanes {
   MatrixProblem first;

@@ -11,6 +11,7 @@
 #include <type_traits>
 
 #include "absl/status/status.h"
+#include "targets/cpu/library/scalars.h"
 
 namespace tilerun::library {
 
@@ -22,12 +23,9 @@ absl::Status LoadLapack();
 
 namespace lapack {
 
-// The C interfaces' own numbers.
+// The C interface's own numbers.
 inline constexpr int kRowMajor = 101;
 inline constexpr int kColumnMajor = 102;
-
-template <typename T>
-inline constexpr bool kIsComplex = !std::is_floating_point_v<T>;
 
 template <size_t kSize>
 struct Name {
@@ -38,29 +36,22 @@ struct Name {
 };
 
 // LoadLapack must have succeeded.
-void* FindSymbol(std::string_view interface, char type, std::string_view name);
+void* FindSymbol(char type, std::string_view name);
 
 template <typename T>
-void* Find(std::string_view interface, std::string_view name) {
+void* Find(std::string_view name) {
   constexpr bool kIsSingle = std::is_same_v<decltype(std::real(T())), float>;
-  return FindSymbol(interface, (kIsComplex<T> ? "zc" : "ds")[kIsSingle ? 1 : 0], name);
+  return FindSymbol((kIsComplex<T> ? "zc" : "ds")[kIsSingle ? 1 : 0], name);
 }
 
 // Calls the LAPACKE function for T, and returns its `info`. The arguments must have exactly the
 // types that lapacke.h gives.
 template <typename T, Name kReal, Name kComplex = kReal, typename... Arguments>
 int Call(Arguments... arguments) {
-  static void* const symbol = Find<T>("LAPACKE_", kIsComplex<T> ? kComplex.text : kReal.text);
+  static void* const symbol = Find<T>(kIsComplex<T> ? kComplex.text : kReal.text);
   const int info = reinterpret_cast<int (*)(Arguments...)>(symbol)(arguments...);
   if (info == -1010 || info == -1011) throw std::bad_alloc();  // For work space, or a transpose.
   return info;
-}
-
-// The same for a CBLAS function.
-template <typename T, Name kName, typename... Arguments>
-void CallBlas(Arguments... arguments) {
-  static void* const symbol = Find<T>("cblas_", kName.text);
-  reinterpret_cast<void (*)(Arguments...)>(symbol)(arguments...);
 }
 
 }  // namespace lapack

@@ -1,5 +1,5 @@
 // Cholesky, LU, and triangular and tridiagonal solves. Filters and samplers call these on tiny
-// matrices inside loops, where plain loops beat the cost of entering LAPACK.
+// matrices inside loops, where plain loops beat the blocked ones of dense/.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -8,63 +8,31 @@
 #include <utility>
 
 #include "base/scratch.h"
-#include "targets/cpu/library/lapack.h"
+#include "targets/cpu/library/dense/triangles.h"
 #include "targets/cpu/library/matrix_routine.h"
-#include "targets/cpu/library/ranges.h"
 
 namespace tilerun::library {
 namespace {
 
 using ir::Attr;
-using lapack::kIsComplex;
 
-constexpr int64_t kPlainLimit = 12;
+bool IsTiny(const MatrixProblem& p) { return std::max(p.m, p.n) <= 12; }
 
 template <typename T>
-T Conjugate(T x) {
-  if constexpr (kIsComplex<T>) return std::conj(x);
-  return x;
+Matrix<T> Turned(const Matrix<T>& a, bool transposed) {
+  return transposed ? a.Transposed() : a;
 }
 
-// The measure by which LAPACK chooses pivots.
 template <typename T>
-RealOf<T> Magnitude(T x) {
-  if constexpr (kIsComplex<T>) return std::abs(x.real()) + std::abs(x.imag());
-  return std::abs(x);
-}
-
-// A matrix, or its transpose.
-template <typename T>
-struct View {
-  T* data;
-  int64_t row_step;
-  int64_t column_step;
-
-  static View Of(T* data, int64_t columns, bool transposed = false) {
-    return transposed ? View{data, 1, columns} : View{data, columns, 1};
-  }
-  T& operator()(int64_t i, int64_t j) const { return data[i * row_step + j * column_step]; }
-};
-
-// Flags: L or U, for the triangle that is read and written. The other becomes zero.
-template <typename T>
-bool Cholesky(const MatrixProblem& p) {
-  const bool lower = p.flags[0] == 'L';
-  const auto l = View<T>::Of(p.CopyToResult<T>(0, 0, p.size()), p.n, !lower);
-  for (int i = 0; i < p.n; ++i) {
-    for (int j = i + 1; j < p.n; ++j) l(i, j) = 0;
-  }
-  // Seen by columns, the matrix is its own conjugate and the triangle is the other one.
-  if (p.use_lapack) {
-    return lapack::Call<T, "potrf">(lapack::kColumnMajor, lower ? 'U' : 'L', p.n, l.data, p.n) == 0;
-  }
-  for (int j = 0; j < p.n; ++j) {
+bool CholeskyByLoops(const Matrix<T> l) {
+  const int64_t n = l.rows;
+  for (int j = 0; j < n; ++j) {
     RealOf<T> square = std::real(l(j, j));
     for (int k = 0; k < j; ++k) square -= std::real(l(j, k) * Conjugate(l(j, k)));
     if (square <= 0) return false;
     const RealOf<T> diagonal = std::sqrt(square);
     l(j, j) = diagonal;
-    for (int i = j + 1; i < p.n; ++i) {
+    for (int i = j + 1; i < n; ++i) {
       T sum = l(i, j);
       for (int k = 0; k < j; ++k) sum -= l(i, k) * Conjugate(l(j, k));
       l(i, j) = sum / diagonal;
@@ -73,84 +41,54 @@ bool Cholesky(const MatrixProblem& p) {
   return true;
 }
 
-struct TriangularFlags {
-  // L or R for the side, L or U for the triangle, N, T or C for the op, and U for a unit diagonal.
-  explicit TriangularFlags(std::array<char, 4> flags)
-      : left(flags[0] == 'L'),
-        lower(flags[1] == 'L'),
-        transposed(flags[2] != 'N'),
-        conjugated(flags[2] == 'C'),
-        unit(flags[3] == 'U') {}
-
-  bool left, lower, transposed, conjugated, unit;
-};
-
-// Solves for some of the right-hand sides, in place.
+// Flags: L or U, for the triangle that is read and written. The other becomes zero.
 template <typename T>
-void SolveTriangularByBlas(const MatrixProblem& p, TriangularFlags f, Range sides) {
-  const int count = static_cast<int>(sides.size());
-  const T one = 1;
-  enum : int {
-    kNoTranspose = 111,
-    kUpper = 121,
-    kLower,
-    kNonUnit = 131,
-    kUnit,
-    kLeft = 141,
-    kRight
-  };
-  const auto call = [&](auto alpha) {
-    lapack::CallBlas<T, "trsm">(
-        lapack::kRowMajor, f.left ? kLeft : kRight, f.lower ? kLower : kUpper,
-        kNoTranspose + int{f.transposed} + int{f.conjugated}, f.unit ? kUnit : kNonUnit,
-        f.left ? p.n : count, f.left ? count : p.n, alpha, p.operand<T>(0), p.n,
-        p.result<T>(0) + sides.begin * (f.left ? 1 : p.n), f.left ? p.c : p.n);
-  };
-  if constexpr (kIsComplex<T>) {
-    call(&one);
-  } else {
-    call(one);
-  }
-}
-
-template <typename T>
-void SolveTriangularByLoops(const MatrixProblem& p, TriangularFlags f, Range sides) {
-  // A solve from the right is one from the left, transposed.
-  const bool transposed = f.transposed == f.left;
-  const auto a = View<const T>::Of(p.operand<T>(0), p.n, transposed);
-  const auto x = View<T>::Of(p.result<T>(0), f.left ? p.c : p.n, !f.left);
-  const auto entry = [&](int i, int j) { return f.conjugated ? Conjugate(a(i, j)) : a(i, j); };
-  const bool forward = f.lower != transposed;
-  for (int step = 0; step < p.n; ++step) {
-    const int i = forward ? step : p.n - 1 - step;
-    for (int solved = 0; solved < step; ++solved) {
-      const int k = forward ? solved : p.n - 1 - solved;
-      const T factor = entry(i, k);
-      for (int64_t j = sides.begin; j < sides.end; ++j) x(i, j) -= factor * x(k, j);
-    }
-    for (int64_t j = sides.begin; !f.unit && j < sides.end; ++j) x(i, j) /= entry(i, i);
-  }
-}
-
-template <typename T>
-bool TriangularSolve(const MatrixProblem& p) {
-  p.CopyToResult<T>(1, 0, int64_t{p.n} * p.c);
-  if (p.n == 0 || p.c == 0) return true;
-  const TriangularFlags flags(p.flags);
-  const auto solve = p.use_lapack ? SolveTriangularByBlas<T> : SolveTriangularByLoops<T>;
-  constexpr int64_t kMinSidesPerTask = 128;
-  const int64_t tasks = std::clamp<int64_t>(p.c / kMinSidesPerTask, 1, 32);
-  if (tasks == 1) {
-    solve(p, flags, {0, p.c});
-  } else {
-    ParallelFor(tasks,
-                [&](int64_t task) { solve(p, flags, PartOf(p.c, tasks, task, /*unit=*/16)); });
-  }
+bool Cholesky(const MatrixProblem& p) {
+  const bool lower = p.flags[0] == 'L';
+  const auto a = Matrix<T>::Of(p.result<T>(0), p.n, p.n);
+  p.CopyToResult<T>(0, 0, p.size());
+  // Transposed, the matrix is its own conjugate and the triangle is the other one.
+  if (!(IsTiny(p) ? CholeskyByLoops(Turned(a, !lower)) : FactorCholesky(Turned(a, !lower))))
+    return false;
+  for (int i = 0; i < p.n; ++i)
+    std::fill_n(&a(i, 0) + (lower ? i + 1 : 0), lower ? p.n - i - 1 : i, 0);
   return true;
 }
 
 template <typename T>
-void FactorByLoops(View<T> a, int m, int n, int* pivots) {
+void SolveByLoops(const Matrix<T> a, Triangle triangle, const Matrix<T> x) {
+  const int64_t n = a.rows;
+  for (int64_t step = 0; step < n; ++step) {
+    const int64_t i = triangle.is_lower ? step : n - 1 - step;
+    for (int64_t solved = 0; solved < step; ++solved) {
+      const int64_t k = triangle.is_lower ? solved : n - 1 - solved;
+      const T factor = a.ValueAt(i, k);
+      for (int64_t j = 0; j < x.columns; ++j) x(i, j) -= factor * x(k, j);
+    }
+    for (int64_t j = 0; !triangle.has_unit_diagonal && j < x.columns; ++j)
+      x(i, j) /= a.ValueAt(i, i);
+  }
+}
+
+// Flags: L or R for the side, L or U for the triangle, N, T or C for the op, and U for a unit
+// diagonal. A solve from the right is one from the left, transposed.
+template <typename T>
+bool TriangularSolve(const MatrixProblem& p) {
+  const bool left = p.flags[0] == 'L';
+  const bool transposed = (p.flags[2] != 'N') == left;
+  Matrix<T> a = Turned(Matrix<T>::Of(p.operand<T>(0), p.n, p.n), transposed);
+  a.is_conjugated = p.flags[2] == 'C';
+  const Triangle triangle = {.is_lower = (p.flags[1] == 'L') != transposed,
+                             .has_unit_diagonal = p.flags[3] == 'U'};
+  T* const sides = p.CopyToResult<T>(1, 0, int64_t{p.n} * p.c);
+  const Matrix<T> x =
+      left ? Matrix<T>::Of(sides, p.n, p.c) : Matrix<T>::Of(sides, p.c, p.n).Transposed();
+  IsTiny(p) && p.c < 16 ? SolveByLoops(a, triangle, x) : SolveTriangle(a, triangle, x);
+  return true;
+}
+
+template <typename T>
+void FactorByLoops(const Matrix<T> a, int m, int n, int* pivots) {
   for (int j = 0; j < std::min(m, n); ++j) {
     int best = j;
     for (int i = j + 1; i < m; ++i) {
@@ -169,14 +107,9 @@ void FactorByLoops(View<T> a, int m, int n, int* pivots) {
 // Results: the factors, the row that each step swaps in, and the permutation that those make.
 template <typename T>
 bool Lu(const MatrixProblem& p) {
-  T* a = p.CopyToResult<T>(0, 0, p.size());
+  const auto a = Matrix<T>::Of(p.CopyToResult<T>(0, 0, p.size()), p.m, p.n);
   int* pivots = p.result<int>(1);
-  if (!p.use_lapack) {
-    FactorByLoops(View<T>::Of(a, p.n), p.m, p.n, pivots);
-  } else if (p.k() > 0) {
-    lapack::Call<T, "getrf">(lapack::kRowMajor, p.m, p.n, a, p.n, pivots);
-    for (int i = 0; i < p.k(); ++i) pivots[i] = std::clamp(pivots[i] - 1, i, p.m - 1);
-  }
+  IsTiny(p) ? FactorByLoops(a, p.m, p.n, pivots) : FactorLu(a, pivots);
   int* permutation = p.result<int>(2);
   std::iota(permutation, permutation + p.m, 0);
   for (int i = 0; i < p.k(); ++i) std::swap(permutation[i], permutation[pivots[i]]);
@@ -201,7 +134,7 @@ T SafePivot(T pivot, RealOf<T> nudge, std::span<const T> row) {
 template <typename T>
 bool TridiagonalSolve(const MatrixProblem& p) {
   if (p.size() == 0) return true;
-  const auto x = View<T>::Of(p.CopyToResult<T>(0, 0, p.size()), p.n);
+  const auto x = Matrix<T>::Of(p.CopyToResult<T>(0, 0, p.size()), p.m, p.n);
   const T* lower = p.operand<T>(1);
   const T* main = p.operand<T>(2);
   const auto upper = [&](int i) { return i + 1 < p.m ? p.operand<T>(3)[i] : T{0}; };
@@ -239,14 +172,13 @@ bool TridiagonalSolve(const MatrixProblem& p) {
   return true;
 }
 
-constexpr int64_t kAlwaysPlain = std::numeric_limits<int64_t>::max();
-
 constexpr MatrixRoutine kRoutines[] = {
-    {"tilerun.lu", "Tmn -> Tmn Ik Im", TILERUN_SOLVERS(Lu), "", LaneForm::kLu, kPlainLimit},
+    {"tilerun.lu", "Tmn -> Tmn Ik Im", TILERUN_SOLVERS(Lu), "", LaneForm::kLu,
+     /*needs_lapack=*/false},
     {"tilerun.tridiagonal_solve", "Tmn Tm Tm Tm -> Tmn", TILERUN_SOLVERS(TridiagonalSolve), "",
-     LaneForm::kNone, kAlwaysPlain},
+     LaneForm::kNone, /*needs_lapack=*/false},
     {"tilerun.tridiagonal_solve.perturbed", "Tmn Tm Tm Tm -> Tmn",
-     TILERUN_SOLVERS(TridiagonalSolve), "P", LaneForm::kNone, kAlwaysPlain},
+     TILERUN_SOLVERS(TridiagonalSolve), "P", LaneForm::kNone, /*needs_lapack=*/false},
 };
 
 }  // namespace
@@ -256,7 +188,7 @@ std::span<const MatrixRoutine> LinearSystemRoutines() { return kRoutines; }
 KernelOr MakeCholesky(const ir::Op& op) {
   return MakeMatrixKernel(
       op, {"the factorisation", "Tnn -> Tnn", TILERUN_SOLVERS(Cholesky),
-           op.Int(Attr::kLower) != 0 ? "L" : "U", LaneForm::kCholesky, kPlainLimit});
+           op.Int(Attr::kLower) != 0 ? "L" : "U", LaneForm::kCholesky, /*needs_lapack=*/false});
 }
 
 KernelOr MakeTriangularSolve(const ir::Op& op) {
@@ -267,9 +199,9 @@ KernelOr MakeTriangularSolve(const ir::Op& op) {
                              : transpose == ir::Transpose::kTranspose ? 'T'
                                                                       : 'N',
                              op.Int(Attr::kUnitDiagonal) != 0 ? 'U' : 'N'};
-  return MakeMatrixKernel(
-      op, {"the solve", left ? "Tnn Tnc -> Tnc" : "Tnn Tcn -> Tcn",
-           TILERUN_SOLVERS(TriangularSolve), flags, LaneForm::kTriangularSolve, kPlainLimit});
+  return MakeMatrixKernel(op, {"the solve", left ? "Tnn Tnc -> Tnc" : "Tnn Tcn -> Tcn",
+                               TILERUN_SOLVERS(TriangularSolve), flags, LaneForm::kTriangularSolve,
+                               /*needs_lapack=*/false});
 }
 
 }  // namespace tilerun::library

@@ -55,12 +55,18 @@ std::string Describe(const std::vector<Shape>& shapes) {
 
 bool Iterates(LaneForm form) { return form == LaneForm::kEigh || form == LaneForm::kSvd; }
 
+// Beyond this, a matrix fills vectors well enough by itself. QR's many short sums do so last.
+int MostRowsInLanes(LaneForm form, int64_t count) {
+  const bool reflects = form == LaneForm::kQr || form == LaneForm::kHouseholderProduct;
+  return reflects && count >= 16 ? 64 : 32;
+}
+
 // Nothing unless the batch is large enough to pay for whole vectors.
 LaneSolver LaneSolverFor(LaneForm form, const Shape& batch, const MatrixProblem& problem) {
   const bool needs_more_vectors =
       form == LaneForm::kSvd && problem.flags[0] == 'A' && problem.m != problem.n;
   if (form == LaneForm::kNone || IsComplex(batch.type) || problem.k() == 0 || needs_more_vectors ||
-      std::max({problem.m, problem.n, problem.c}) > kMostRowsInLanes) {
+      std::max({problem.m, problem.n, problem.c}) > MostRowsInLanes(form, batch.element_count())) {
     return {};
   }
   const LaneSolver solver = BestLaneSolver(form, batch.type);
@@ -91,7 +97,7 @@ class MatrixKernel final : public LibraryKernel {
         static_cast<double>(problem.size()) * (problem.k() + problem.c) * (Iterates(form) ? 20 : 1);
     const double cycles =
         in_lanes.lanes > 0 ? static_cast<double>(problem.size()) + work / (problem.k() > 8 ? 8 : 2)
-                           : (problem.use_lapack ? 2000 : 50) + work;
+                           : (problem.k() > 8 || Iterates(form) ? 1000 : 50) + work;
     const int64_t threads = UsefulThreads(cycles * static_cast<double>(batch));
     tasks_ = threads == 1 ? 1 : std::min({CeilDiv(batch, AtOnce()), 4 * threads, kMaxTasks});
   }
@@ -174,17 +180,16 @@ KernelOr MakeMatrixKernel(const ir::Op& op, const MatrixRoutine& routine) {
     return error(absl::StatusCode::kUnimplemented, "needs f32, f64, c64 or c128");
   }
   if (std::max({m, n, sizes['c'], m * n, m * sizes['c']}) > kMaxElements ||
-      (sizes['k'] > kMaxK && routine.plain_limit < 0)) {
+      (sizes['k'] > kMaxK && routine.needs_lapack)) {
     return error(absl::StatusCode::kUnimplemented, "needs sizes that 32-bit LAPACK can count");
   }
 
   MatrixProblem problem = {.m = static_cast<int>(m),
                            .n = static_cast<int>(n),
                            .r = static_cast<int>(sizes['r']),
-                           .c = static_cast<int>(sizes['c']),
-                           .use_lapack = std::max(m, n) > routine.plain_limit};
+                           .c = static_cast<int>(sizes['c'])};
   routine.flags.copy(problem.flags.data(), problem.flags.size());
-  if (const absl::Status loaded = problem.use_lapack ? LoadLapack() : absl::OkStatus();
+  if (const absl::Status loaded = routine.needs_lapack ? LoadLapack() : absl::OkStatus();
       !loaded.ok()) {
     return ir::OpError(loaded.code(), op, std::string(loaded.message()));
   }

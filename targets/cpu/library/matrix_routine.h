@@ -8,12 +8,10 @@
 #include <span>
 #include <string_view>
 
+#include "targets/cpu/library/dense/matrix.h"
 #include "targets/cpu/library/factories.h"
 
 namespace tilerun::library {
-
-template <typename T>
-using RealOf = decltype(std::real(T()));
 
 // One member of the batch. Matrices are dense and row-major.
 struct MatrixProblem {
@@ -22,7 +20,6 @@ struct MatrixProblem {
   int r = 0;  // The sizes of these names in the signature.
   int c = 0;
   std::array<char, 4> flags = {};
-  bool use_lapack = false;
   std::array<const std::byte*, 4> operands = {};
   std::array<std::byte*, 4> results = {};
 
@@ -41,7 +38,9 @@ struct MatrixProblem {
   // Copies an operand of `count` elements to a result, to be worked on there.
   template <typename T>
   T* CopyToResult(int from, int to, int64_t count) const {
-    std::copy_n(operand<T>(from), count, result<T>(to));
+    ShareRange(count, sizeof(T) / 16.0, [&](Range part) {
+      std::copy_n(operand<T>(from) + part.begin, part.size(), result<T>(to) + part.begin);
+    });
     return result<T>(to);
   }
 };
@@ -78,9 +77,7 @@ struct MatrixRoutine {
   std::array<MatrixSolver, 4> solvers;
   std::string_view flags;  // Up to four letters for the variant, LAPACK's where it has some.
   LaneForm in_lanes = LaneForm::kNone;  // For batches of small real matrices.
-
-  // While m and n are at most this, the solver uses plain loops and LAPACK is not loaded.
-  int64_t plain_limit = -1;
+  bool needs_lapack = true;
 };
 
 // INVALID_ARGUMENT if the op's shapes do not fit the signature.
