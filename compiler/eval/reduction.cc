@@ -97,7 +97,9 @@ void ScanAlong(const ir::Op& op, int64_t dimension, bool reverse, Inputs operand
   for (size_t i = 0; i < results.size(); ++i) {
     CopyBytes(operands[i], results[i], op.operand_shape(i).byte_size());
   }
-  reducer.Fold({shape.outer, 1, shape.inner}, {operands.last(results.size()), {0, {0, 0, 0}}},
+  const int64_t init_step = op.operands.back()->shape.rank() > 0 ? 1 : 0;
+  reducer.Fold({shape.outer, 1, shape.inner},
+               {operands.last(results.size()), {0, {init_step * shape.inner, 0, init_step}}},
                {results, every(1, 0)}, 1, 0, {results, every(1, 0)});
   int64_t gap = 1;
   for (; 2 * gap <= shape.length; gap *= 2) carry(gap, 2 * gap - 1);

@@ -22,7 +22,7 @@ Fault Comparator(const Block& region, std::span<Value* const> values) {
   return nullptr;
 }
 
-// What reduce, reduce_window and scan share: arrays, then their initial values, and a combiner.
+// What reduce and reduce_window share: arrays, then their initial values, and a combiner.
 Fault Reduction(const Op& op) {
   const size_t count = op.results.size();
   TILERUN_REQUIRE(op.operands.size() == 2 * count,
@@ -291,11 +291,16 @@ Fault ReduceWindow(const Op& op) {
 }
 
 Fault Scan(const Op& op) {
-  TILERUN_RETURN_IF_FAULT(Reduction(op));
+  TILERUN_REQUIRE(op.operands.size() == 2 && op.results.size() == 1,
+                  "it needs an array and an initial value");
   TILERUN_REQUIRE(op.shape() == op.operand_shape(0), kWrongResult);
-  TILERUN_REQUIRE(InRange(op.Int(Attr::kDimension), op.shape().rank()),
-                  "the dimension is out of range");
-  return nullptr;
+  const int64_t along = op.Int(Attr::kDimension);
+  TILERUN_REQUIRE(InRange(along, op.shape().rank()), "the dimension is out of range");
+  Shape lines = op.shape();
+  lines.dims.erase(lines.dims.begin() + along);
+  TILERUN_REQUIRE(IsScalarOf(op.operand_shape(1), lines.type) || op.operand_shape(1) == lines,
+                  "the initial value must be a scalar of the array's type, or one for each line");
+  return Combiner(op.regions[0], std::span(op.operands).first(1));
 }
 
 Fault Scatter(const Op& op) {

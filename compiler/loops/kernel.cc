@@ -67,6 +67,12 @@ void Kernel::Analyze() {
     if (reads_result || node.kind == NodeKind::kScan) {
       for (const VariableId variable : root().variables) own.set(variable);
     }
+    // The steps are known only inside the loops that threads share.
+    if (node.kind == NodeKind::kOwned) {
+      for (const VariableId variable : root().variables) {
+        if (!variables[variable].may_use_threads) own.set(variable);
+      }
+    }
   }
 }
 

@@ -36,6 +36,7 @@ enum class NodeKind : uint8_t {
   kConstant,    // The bits in `immediate`.
   kIndexValue,  // `index` as an s32 or s64.
   kInRange,     // Whether `index` is within [0, immediate].
+  kOwned,       // Whether it is in the part of that range that the running steps own.
   kLoad,        // The element at `index` of the buffer numbered `immediate`.
   kCompute,     // `op` on the operands.
   kReduce,      // Folds the nest numbered `immediate`. Operands: the inits, then the elements.
@@ -67,6 +68,8 @@ struct Variable {
   NodeId node = 0;
   bool may_use_lanes = true;  // False if its iterations must run one after another.
   bool may_use_threads = true;
+  // Its iterations are first sifted by the condition of the root's stores, and only the rest run.
+  bool is_sifted = false;
 
   // Chosen by Vectorize.
   int64_t lane_count = 1;  // Iterations that run at once, in lanes.
@@ -85,8 +88,11 @@ using Parts = absl::InlinedVector<NodeId, 2>;
 struct Store {
   int buffer = 0;
   Index offset;
-  Parts parts;                      // They go side by side.
-  std::optional<NodeId> condition;  // Where it fails, nothing changes.
+  Parts parts;  // They go side by side.
+  // Only a scatter's store has one; where it fails, nothing changes. Such a store happens in each
+  // iteration, in the order of the loops that threads may not share.
+  std::optional<NodeId> condition;
+  const ir::Block* combiner = nullptr;  // If not null, joins the parts to those that were there.
 };
 
 // Loops, outermost first. Their stores happen after all the loads of the same iteration.
@@ -102,6 +108,8 @@ struct Kernel {
   std::vector<Shape> buffers;  // The fusion's operands, then its results, in real types.
   Dims part_counts;            // By buffer: 2 if it holds complex numbers, else 1.
   int input_count = 0;
+  // Each trip of the stepped loops is so many steps, which own equal parts of a kOwned's range.
+  int64_t owner_count = 1;
   std::vector<Variable> variables;
   std::vector<Nest> nests;  // The root, then one for each kReduce.
 
@@ -112,7 +120,7 @@ struct Kernel {
   // Chosen by Vectorize.
   std::vector<VariableId> lane_order;  // The variables in lanes; the last has adjacent lanes.
   int stepped_loops = 0;               // How many outer root loops threads may share.
-  int64_t step_count = 1;              // Their trips, multiplied.
+  int64_t step_count = 1;              // Their trips and the owners, multiplied.
   double cycles = 0;                   // An estimate for one run on one thread.
 
   const Nest& root() const { return nests[0]; }

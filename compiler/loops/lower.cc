@@ -1,18 +1,19 @@
 #include "compiler/loops/lower.h"
 
-#include <numeric>
+#include <limits>
+#include <ranges>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "compiler/ir/dims.h"
-#include "compiler/ir/threshold.h"
 #include "compiler/loops/complex_combiners.h"
 #include "compiler/loops/element_builder.h"
 #include "compiler/loops/graph_builder.h"
 #include "compiler/loops/index_maps.h"
 #include "compiler/loops/nest_builder.h"
 #include "compiler/loops/reshape_loops.h"
+#include "compiler/loops/scatter_plan.h"
 
 namespace tilerun::loops {
 namespace {
@@ -23,24 +24,6 @@ using ir::Opcode;
 using ir::Value;
 
 constexpr int kMaxSplitRounds = 8;
-
-// Into how many strips of whole cache lines threads should cut the last dimension of a scatter's
-// windows. Each strip reads all the starts again, and pulls its part of the operand to its core.
-int64_t StripCount(const WindowMap& map, const Shape& updates) {
-  constexpr ir::Threshold<int64_t> kLeastBytes(256 << 10);
-  constexpr ir::Threshold<int64_t> kLineBytes(64, /*least=*/16);  // Holds whole elements.
-  constexpr int64_t kMostStrips = 4;
-  if (updates.byte_size() < kLeastBytes ||
-      updates.element_count() / kMostStrips < Product(map.operand_dims) ||
-      !map.operand_batching.empty() || ir::Contains(map.OuterPositions(), updates.rank() - 1) ||
-      !ir::Contains(map.window_positions, updates.rank() - 1) ||
-      ir::Contains(map.started_dimensions, map.window_dimensions.back()) ||
-      Product(ir::Pick(updates.dims, map.start_positions)) == 1) {
-    return 1;
-  }
-  const int64_t bytes = updates.dims.back() * ByteWidth(updates.type);
-  return bytes % kLineBytes == 0 ? std::gcd(bytes / kLineBytes, kMostStrips) : 1;
-}
 
 // Gives a kernel the loops and the stores of the fusion's last op.
 class Lowering {
@@ -98,7 +81,11 @@ class Lowering {
     }
     indices[along] = nests_.Loop({&op, along}, dims[along], {.may_use_threads = false});
     if (op.Int(Attr::kReverse) != 0) indices[along] = indices[along] * -1 + (dims[along] - 1);
-    const Parts init = elements_.Scalar(op.operands[1]);
+    const Parts init =
+        op.operand_shape(1).dims.empty()
+            ? elements_.Scalar(op.operands[1])
+            : elements_.At(op.operands[1],
+                           ir::Pick(indices, ir::OtherDims(op.shape().rank(), {{along}})));
     const std::vector<NodeId> scan =
         nests_.Scan(CombinerOfParts(op.regions[0]), init, elements_.At(op.operands[0], indices));
     elements_.StoreIfResult(op.result(), GraphBuilder::Flatten(indices, dims),
@@ -107,64 +94,74 @@ class Lowering {
 
   void StoreScatter(const Op& op) {
     const size_t count = op.results.size();
-    const Value* starts = op.operands[count];
     const Dims& update_dims = op.operand_shape(count + 1).dims;
     const WindowMap map = WindowMap::OfScatter(op);
+    const ScatterPlan plan(op);
+    kernel_.owner_count = plan.owner_count;
 
     // Updates may collide unless they differ in a batching dimension, or in one that no start
     // moves.
     Indices update(update_dims.size());
     const Dims outer = map.OuterPositions();
     for (const int64_t d : ir::Join(map.BatchingPositions(), outer))
-      update[d] = nests_.Loop({&op, d}, update_dims[d]);
-    // The last of those is shared out in strips.
-    Dims window = update_dims;
-    if (const int64_t strips = StripCount(map, op.operand_shape(count + 1)); strips > 1) {
-      window.back() /= strips;
-      update.back() =
-          nests_.Loop({&op, kMaxRank}, strips, {.may_use_lanes = false}) * window.back();
-    }
+      update[d] = nests_.Loop({&op, d}, update_dims[d], {.may_use_lanes = plan.owner_count == 1});
     for (const int64_t d : map.start_positions) {
       if (!ir::Contains(map.BatchingPositions(), d)) {
         update[d] = nests_.Loop({&op, d}, update_dims[d], InOrder());
       }
     }
     for (const int64_t d : map.window_positions) {
-      if (!ir::Contains(outer, d)) update[d] += nests_.Loop({&op, d}, window[d]);
+      if (!ir::Contains(outer, d)) update[d] = nests_.Loop({&op, d}, update_dims[d]);
     }
 
     // A window that does not fit is dropped.
     NodeId fits = graph_.True();
     const Indices target = map.OperandIndices(update, [&](const Indices& where, int64_t limit) {
-      const NodeId start = graph_.Convert(elements_.At(starts, where)[0], ElementType::kU64);
-      fits = graph_.And(fits, graph_.Compare(ir::Direction::kLe, start,
-                                             graph_.Constant(ElementType::kU64, limit)));
+      const NodeId signed_start = elements_.At(op.operands[count], where)[0];
+      const bool is_narrow = BitWidth(op.operand_shape(count).type) <= 32 &&
+                             limit <= std::numeric_limits<int32_t>::max();
+      const ElementType type = is_narrow ? ElementType::kU32 : ElementType::kU64;
+      const NodeId start = graph_.Convert(signed_start, type);
+      fits =
+          graph_.And(fits, graph_.Compare(ir::Direction::kLe, start, graph_.Constant(type, limit)));
       return graph_.Start(start, limit);
     });
+    if (plan.owner_count > 1) {
+      fits = graph_.And(fits, graph_.Add({.kind = NodeKind::kOwned,
+                                          .type = ElementType::kPred,
+                                          .index = target[plan.owned_dimension],
+                                          .immediate = op.shape().dims[plan.owned_dimension] - 1}));
+    }
+
     const Index offset = GraphBuilder::Flatten(target, op.shape().dims);
-    std::vector<NodeId> before;
     std::vector<NodeId> updates;
     for (size_t i = 0; i < count; ++i) {
-      for (const NodeId part : graph_.Load(elements_.BufferOf(op.result(i)), offset))
-        before.push_back(part);
       for (const NodeId part : elements_.At(op.operands[count + 1 + i], update))
         updates.push_back(part);
     }
-    const std::vector<NodeId> after = Combine(op.regions[0], before, updates);
-    const size_t part_count = after.size() / count;
+    const ir::Block& region = op.regions[0];
+    const bool store_combines = count == 1 && region.results[0] != region.argument(1);
+    if (count > 1) updates = CombineSeveral(op, offset, updates);
+    const size_t part_count = updates.size() / count;
     for (size_t i = 0; i < count; ++i) {
-      const std::span parts = std::span(after).subspan(i * part_count, part_count);
-      nests_.AddStore({elements_.BufferOf(op.result(i)),
-                       offset * std::ssize(parts),
-                       {parts.begin(), parts.end()},
-                       fits});
+      const std::span parts = std::span(updates).subspan(i * part_count, part_count);
+      nests_.AddStore({.buffer = elements_.BufferOf(op.result(i)),
+                       .offset = offset * std::ssize(parts),
+                       .parts = {parts.begin(), parts.end()},
+                       .condition = fits,
+
+                       .combiner = store_combines ? CombinerOfParts(region) : nullptr});
     }
   }
 
-  std::vector<NodeId> Combine(const ir::Block& region, const std::vector<NodeId>& before,
-                              const std::vector<NodeId>& updates) {
-    if (region.results == ir::Values{region.argument(1)}) return updates;
-    return nests_.Fold(CombinerOfParts(region), before, [&] { return updates; });
+  std::vector<NodeId> CombineSeveral(const Op& scatter, const Index& offset,
+                                     const std::vector<NodeId>& updates) {
+    std::vector<NodeId> before;
+    for (const auto& result : scatter.results) {
+      for (const NodeId part : graph_.Load(elements_.BufferOf(result.get()), offset))
+        before.push_back(part);
+    }
+    return nests_.Fold(CombinerOfParts(scatter.regions[0]), before, [&] { return updates; });
   }
 
   Kernel kernel_;
@@ -172,6 +169,17 @@ class Lowering {
   NestBuilder nests_;
   ElementBuilder elements_;
 };
+
+// Only the innermost loop over the windows can take several at once and keep their order.
+void PlanLoopOverWindows(const ScatterPlan& plan, Kernel& kernel) {
+  for (const VariableId id : std::views::reverse(kernel.root().variables)) {
+    Variable& variable = kernel.variables[id];
+    if (variable.may_use_threads) continue;
+    variable.may_use_lanes = plan.in_lanes;
+    variable.is_sifted = !plan.in_lanes && plan.owner_count > 1;
+    return;
+  }
+}
 
 }  // namespace
 
@@ -182,6 +190,8 @@ Kernel Lower(const ir::Block& fusion) {
     if (round < kMaxSplitRounds && lowering.SplitALoop()) continue;
     Kernel kernel = lowering.TakeKernel();
     MergeLoops(kernel);
+    if (const Op& root = *fusion.ops.back(); root.opcode == Opcode::kScatter)
+      PlanLoopOverWindows(ScatterPlan(root), kernel);
     return kernel;
   }
 }

@@ -6,7 +6,7 @@ tilerun_library(sharding
   DEPS tilerun_base tilerun_op_sharding_proto)
 
 tilerun_library(spmd
-  SOURCES block_partitioner.cc combiners.cc constant_indices.cc copy_constants.cc
+  SOURCES block_partitioner.cc constant_indices.cc copy_constants.cc
           custom_partitioning.cc factors.cc feed_turns.cc halo.cc
           indexing.cc op_factors.cc partition.cc propagate.cc ragged.cc reshard.cc reshard_plan.cc
           shard_builder.cc shard_indexing.cc shard_movement.cc shard_reductions.cc shard_windows.cc

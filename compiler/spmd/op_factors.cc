@@ -4,12 +4,12 @@
 #include <numeric>
 
 #include "compiler/ir/builtins.h"
+#include "compiler/ir/combiners.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
 #include "compiler/ir/sharding_rule.pb.h"
 #include "compiler/passes/expand_select_and_scatter.h"
-#include "compiler/spmd/combiners.h"
 #include "compiler/spmd/factors.h"
 #include "compiler/spmd/indexing.h"
 #include "compiler/spmd/ragged.h"
@@ -204,7 +204,7 @@ void AddIndexing(const Op& op, FactorRule& rule) {
     if (is_gather || array != kAbsent) {
       add({size}, array, indices, windows);
     } else {
-      const Role role = count == 1 && ReducibleOpcode(op.regions[0]) ? kReduced : kWhole;
+      const Role role = count == 1 && ir::ReducibleOpcode(op.regions[0]) ? kReduced : kWhole;
       add({.size = size, .role = role, .needs_even_shards = true}, array, indices, windows);
     }
   }
@@ -312,7 +312,7 @@ void AddAlignedOp(const Op& op, FactorRule& rule) {
     case Opcode::kScan:
       return shift({op.Int(Attr::kDimension)}, 0);
     case Opcode::kSelectAndScatter:
-      if (passes::CanExpandSelectAndScatter(op.shape()) && ReducibleOpcode(op.regions[1]))
+      if (passes::CanExpandSelectAndScatter(op.shape()) && ir::ReducibleOpcode(op.regions[1]))
         return shift(WindowedDims(op), 2);
       return AddAligned(sizes, WindowedDims(op), {.role = kWhole}, rule);
     case Opcode::kSlice:

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "compiler/ir/combiners.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/dims.h"
-#include "compiler/spmd/combiners.h"
 #include "compiler/spmd/halo.h"
 #include "compiler/spmd/indexing.h"
 #include "compiler/spmd/sharded_op.h"
@@ -84,7 +84,7 @@ Value* LocalizeIndices(ShardedOp& op, const Indexing& indexing, const Dims& spli
 }
 
 Value* KeepForSum(ShardBuilder& builder, Value* condition, Value* x) {
-  return builder.KeepWhere(condition, x, IdentityOf(Opcode::kAdd, x->shape.type, builder));
+  return builder.KeepWhere(condition, x, ir::IdentityOf(Opcode::kAdd, x->shape.type, builder));
 }
 
 }  // namespace
@@ -177,7 +177,7 @@ Values ShardScatter(ShardedOp& op) {
   LocalizeIndices(op, indexing, indexed);
   if (!op.strategy.reduced.is_whole()) {
     op.combiner = op.op.regions[0].ops[0]->opcode;
-    Value* identity = IdentityOf(op.combiner, op.op.shape().type, op.builder);
+    Value* identity = ir::IdentityOf(op.combiner, op.op.shape().type, op.builder);
     op.operands[0].local = op.builder.KeepInFirstPart(op.strategy.reduced, op.local(0), identity);
   }
   return op.Clone();

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "compiler/ir/combiners.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/dims.h"
-#include "compiler/spmd/combiners.h"
 #include "compiler/spmd/sharded_op.h"
 
 namespace tilerun::spmd {
@@ -71,10 +71,10 @@ Values ShardDot(ShardedOp& op) {
 Values ShardReduce(ShardedOp& op) {
   const Split partial = op.strategy.results[0].unreduced;
   if (partial.is_whole()) return op.Clone();
-  const std::optional<Opcode> combiner = ReducibleOpcode(op.op.regions[0]);
+  const std::optional<Opcode> combiner = ir::ReducibleOpcode(op.op.regions[0]);
   if (!combiner) return ReduceByGathering(op);
   op.combiner = *combiner;
-  Value* identity = IdentityOf(*combiner, op.op.shape().type, op.builder);
+  Value* identity = ir::IdentityOf(*combiner, op.op.shape().type, op.builder);
   FillReducedPadding(op, 0, identity);
   if (!MayRepeat(*combiner, op.op.operands[1])) {
     op.operands[1].local = op.builder.KeepInFirstPart(partial, op.local(1), identity);

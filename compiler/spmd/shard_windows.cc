@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "compiler/ir/combiners.h"
 #include "compiler/passes/expand_select_and_scatter.h"
-#include "compiler/spmd/combiners.h"
 #include "compiler/spmd/halo.h"
 #include "compiler/spmd/sharded_op.h"
 #include "config/options.pb.h"
@@ -166,7 +166,7 @@ Values ShardSelectAndScatter(ShardedOp& op) {
   for (const int64_t d : op.SplitDims(0, Role::kShifted)) {
     const Window window = {op.op.Ints(Attr::kWindowDimensions)[d],
                            op.op.Ints(Attr::kWindowStrides)[d], op.op.Ints(Attr::kPadding)[2 * d]};
-    Fetch source = {d, op.split(d), {}, 1, IdentityOf(combiner, shard.type, builder)};
+    Fetch source = {d, op.split(d), {}, 1, ir::IdentityOf(combiner, shard.type, builder)};
     Fetch& operand = reaches.emplace_back(d, op.split(d));
     Fetch& trim = trims.emplace_back(d, op.split(d), Dims(), shard.dims[d], op.local(2));
     for (const int64_t start : EvenlySpaced(op.split(d), window.low_padding, shard.dims[d])) {

@@ -4,8 +4,8 @@
 #include <limits>
 #include <utility>
 
+#include "compiler/ir/combiners.h"
 #include "compiler/ir/dims.h"
-#include "compiler/spmd/combiners.h"
 #include "compiler/spmd/ragged.h"
 #include "compiler/spmd/reshard.h"
 
@@ -47,7 +47,7 @@ Dims LinearOperands(const ir::Op& op, int64_t first) {
     case Opcode::kDynamicUpdateSlice:
       return first < 2 ? Dims{0, 1} : Dims();
     case Opcode::kReduce:
-      return first == 0 && ReducibleOpcode(op.regions[0]) == Opcode::kAdd ? Dims{0} : Dims();
+      return first == 0 && ir::ReducibleOpcode(op.regions[0]) == Opcode::kAdd ? Dims{0} : Dims();
     default:
       return {};
   }

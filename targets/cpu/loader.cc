@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 #include "base/tasks/parallel.h"
+#include "compiler/loops/scatter_plan.h"
 #include "driver/runtime/counting_thunk.h"
 #include "driver/runtime/mirror.h"
 #include "targets/cpu/codegen/abi.h"
@@ -24,6 +25,17 @@ using runtime::RunContext;
 using runtime::Thunk;
 using runtime::ThunkInfo;
 
+// Each task of a scatter whose rows have owners reads all the starts, so more tasks than threads
+// would only add work.
+int64_t TaskCount(const ir::Op* op, const proto::Thunk::Kernel& kernel) {
+  const int64_t tasks = std::min(kernel.task_count(), kernel.step_count());
+  if (op == nullptr || op->opcode != ir::Opcode::kFusion) return tasks;
+  const ir::Op& root = *op->regions[0].ops.back();
+  const bool has_owners =
+      root.opcode == ir::Opcode::kScatter && loops::ScatterPlan(root).owner_count > 1;
+  return has_owners ? std::min<int64_t>(tasks, ThreadCount()) : tasks;
+}
+
 class KernelThunk : public Thunk {
  public:
   KernelThunk(ThunkInfo info, const codegen::LoadedCode& code, const proto::Thunk::Kernel& kernel)
@@ -31,7 +43,7 @@ class KernelThunk : public Thunk {
         code_(code),
         symbol_(kernel.symbol()),
         step_count_(kernel.step_count()),
-        task_count_(std::min(kernel.task_count(), step_count_)) {}
+        task_count_(TaskCount(op(), kernel)) {}
 
   absl::Status Prepare(PrepareContext&) override {
     if (step_count_ < 0) return absl::InvalidArgumentError("its step count is negative");

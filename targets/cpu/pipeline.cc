@@ -50,6 +50,8 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"expand-select-and-scatter", passes::ExpandSelectAndScatter},
       {"widen-sums", passes::WidenSums},
       {"relax-arithmetic", passes::RelaxArithmetic, fast_math},
+      {"split-scatters", SplitScatters, generating},
+      {"split-scans", SplitScans, generating},
       {"expand-complex", ExpandComplex, generating},
       {"expand-row-scatters", ExpandRowScatters, generating},
       {"select-tiny-updates", with(SelectTinyUpdates, machine), generating},

@@ -47,6 +47,33 @@ TEST(ExpandLongDots, ALongNarrowProductBecomesAReduction) {
   EXPECT_EQ(First(after, kReduce).Int(Attr::kFusesProducts), 1);
 }
 
+TEST(SplitScatters, AHistogramGoesToCopiesAndTheRestFollows) {
+  const auto [before, after] = ChangeBy("split-scatters", R"(
+    func.func @main(%counts: tensor<100xi32>, %bins: tensor<150001x1xi32>, %ones: tensor<150001xi32>) {
+      %0 = "stablehlo.scatter"(%counts, %bins, %ones) )" + Combiner("add", "i32") +
+                                                              R"( {
+          inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1} : tensor<100xi32>
+      func.return %0
+    })");
+  EXPECT_EQ(First(after, kScatter).shape().dims, Dims({8, 100}));
+  EXPECT_EQ(Count(after, kScatter), 2);
+}
+
+TEST(SplitScans, EachBlockOfALongSumStartsFromTheTotalBeforeIt) {
+  const auto [before, after] = ChangeBy("split-scans", R"(
+    func.func @main(%x: tensor<1048576xf32>) {
+      %zero = stablehlo.constant dense<0> : tensor<f32>
+      %0 = "stablehlo.reduce_window"(%x, %zero) )" + Combiner("add") +
+                                                           R"( {
+          window_dimensions = [1048576], window_strides = [1], padding = [1048575, 0],
+          base_dilations = [1], window_dilations = [1]} : tensor<1048576xf32>
+      func.return %0
+    })");
+  const ir::Op& blocks = *after.results[0]->producer->operands[0]->producer;
+  EXPECT_EQ(blocks.opcode, kScan);
+  EXPECT_EQ(blocks.operand_shape(1).dims, Dims{64});
+}
+
 TEST(SplitReductions, ALongSumGetsPartsForThreadsToShare) {
   const auto [before, after] = ChangeBy("split-reductions", R"(
     func.func @main(%x: tensor<1048576xf32>) {

@@ -55,16 +55,17 @@ TEST(LoopNestsTest, WiderVectorsGetMoreLanes) {
   EXPECT_GT(lanes_for({.bytes = 64, .registers = 32}), lanes_for({.bytes = 16}));
 }
 
-TEST(LoopNestsTest, ThreadsShareAWideScatterByStrips) {
+TEST(LoopNestsTest, ThreadsShareAWideScatterByItsRows) {
   const std::string nests = LoopNests(R"(
-    func.func @main(%sums: tensor<59x64xi32>, %segments: tensor<4096x1xi32>, %rows: tensor<4096x64xi32>) {
+    func.func @main(%sums: tensor<590x64xi32>, %segments: tensor<4096x1xi32>, %rows: tensor<4096x64xi32>) {
       %0 = "stablehlo.scatter"(%sums, %segments, %rows) )" +
                                       Combiner("add", "i32") + R"( {
           update_window_dims = [1], inserted_window_dims = [0], scatter_dims_to_operand_dims = [0],
-          index_vector_dim = 1} : tensor<59x64xi32>
+          index_vector_dim = 1} : tensor<590x64xi32>
       func.return %0
     })");
-  EXPECT_THAT(nests, testing::ContainsRegex("for i[0-9] < 4, in steps"));
+  EXPECT_THAT(nests, HasSubstr("steps: 32,"));
+  EXPECT_THAT(nests, testing::ContainsRegex("for i[0-9] < 4096, sifted"));
 }
 
 TEST(LoopNestsTest, ALoopThatAssemblesTinyArraysKeepsThemInScalars) {

@@ -38,14 +38,17 @@ void AddPathsOfPasses(ir::Block main, Paths& paths) {
     ir::RemoveDeadOps(main);
     return ir::Print(main, "") != before;
   };
-  for (const auto pass : {cpu::UnifyContractionTypes, passes::SimplifyControlFlow,
-                          passes::HoistInvariants, passes::CountTrips}) {
+  for (const auto pass :
+       {cpu::UnifyContractionTypes, passes::FindScans, passes::FoldConstants,
+        passes::SimplifyControlFlow, passes::HoistInvariants, passes::CountTrips}) {
     changes(pass);
   }
   if (changes(passes::GuardUpdates)) paths.insert("guarded update");
   if (changes(passes::BranchOnSelects)) paths.insert("branch on a select");
   if (changes([](ir::Block& block) { cpu::PackLoopWeights(block, kMachine); }))
     paths.insert("packed weights");
+  if (changes(cpu::SplitScatters)) paths.insert("split scatter");
+  if (changes(cpu::SplitScans)) paths.insert("split scan");
   if (changes(cpu::ExpandLongDots)) paths.insert("long dot");
   if (changes(cpu::SplitReductions)) paths.insert("split reduction");
   if (changes(cpu::SplitConcatenations)) paths.insert("split concatenation");
@@ -71,6 +74,7 @@ void AddPathsOfStep(const memory::Step& step, const memory::Plan& plan, Paths& p
   const vectorizer::Routine* routine = vectorizer::RoutineOf(step);
   if (routine == nullptr) return;
   if (routine->task_count > 1) paths.insert("several tasks");
+  if (routine->stages[0].kernel.owner_count > 1) paths.insert("rows with owners");
   if (routine->stages.size() == 1) return;
   paths.insert("blocks of rows");
   for (const Shape& buffer : routine->buffers) {
@@ -110,7 +114,8 @@ TEST(PathsTest, ScaledThresholdsSendSmallProgramsDownThePathsOfLargeOnes) {
        {"alternating carries", "blocks of complex rows", "blocks of rows", "blocks of scores",
         "branch on a select", "epilogue", "guarded update", "operand in place",
         "kernel called by a loop", "library product", "long dot", "packed weights", "several tasks",
-        "split concatenation", "split reduction", "temporary in a result"}) {
+        "split concatenation", "split reduction", "split scan", "split scatter", "rows with owners",
+        "temporary in a result"}) {
     EXPECT_GE(gained[path], 3) << path;
   }
 }

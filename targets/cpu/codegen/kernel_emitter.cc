@@ -12,6 +12,7 @@
 #include "targets/cpu/codegen/lane_folds.h"
 #include "targets/cpu/codegen/lane_index.h"
 #include "targets/cpu/codegen/scalar_emitter.h"
+#include "targets/cpu/codegen/scatter_store.h"
 
 namespace tilerun::codegen {
 namespace {
@@ -53,7 +54,7 @@ class KernelEmitter {
 
   void Run(StepRange steps) {
     const auto end_trip = [&] {
-      if (running_) running_->EndTrip();
+      if (scan_) scan_->EndTrip();
     };
     BindLoopsOfOneTrip();
     EmitLoops({kernel_.root(), {}, [] {}, end_trip}, 0, steps);
@@ -89,6 +90,10 @@ class KernelEmitter {
       EmitStores(body.nest);
       return;
     }
+    if (kernel_.owner_count > 1 && &body.nest == &kernel_.root() &&
+        std::cmp_equal(level, kernel_.stepped_loops)) {
+      Own(steps);
+    }
     HoistInvariants(body);
     const bool is_innermost_of_root =
         &body.nest == &kernel_.root() && level + 1 == body.nest.variables.size();
@@ -101,14 +106,19 @@ class KernelEmitter {
       const int64_t first = boundaries[part];
       const int64_t end = boundaries[part + 1];
       const auto emit_trip = [&](Value* trip, StepRange inner_steps) {
-        const size_t outer_count = scope_.size();
-        Bind(id, first, end, trip);
-        EmitLoops(body, level + 1, inner_steps);
-        bound_.reset(id);
-        for (; scope_.size() > outer_count; scope_.pop_back()) emitted_[scope_.back()] = {};
+        InTrip(id, first, end, trip, [&] { EmitLoops(body, level + 1, inner_steps); });
       };
       if (steps.begin != nullptr && std::cmp_less(level, kernel_.stepped_loops)) {
         EmitSteppedLoop(level, first, end, steps, emit_trip);
+      } else if (kernel_.variables[id].is_sifted) {
+        const auto runs = [&](Value* trip) {
+          Value* condition = nullptr;
+          InTrip(id, first, end, trip,
+                 [&] { condition = ValueIn(*body.nest.stores[0].condition, {}); });
+          return condition;
+        };
+        is_sifted_ = true;
+        EmitSiftedLoop(b_, first, end, runs, [&](Value* trip) { emit_trip(trip, {}); });
       } else if (end - first == 1) {
         emit_trip(nullptr, {});
       } else {
@@ -118,13 +128,23 @@ class KernelEmitter {
         });
       }
     }
-    if (is_innermost_of_root) running_.reset();
+    if (is_innermost_of_root) scan_.reset();
+  }
+
+  // What `emit` computes is forgotten after it.
+  void InTrip(VariableId id, int64_t first, int64_t end, Value* trip,
+              absl::FunctionRef<void()> emit) {
+    const size_t outer_count = scope_.size();
+    Bind(id, first, end, trip);
+    emit();
+    bound_.reset(id);
+    for (; scope_.size() > outer_count; scope_.pop_back()) emitted_[scope_.back()] = {};
   }
 
   // Runs those of the trips [first, end) that hold some of `steps`, each with its share of them.
   void EmitSteppedLoop(size_t level, int64_t first, int64_t end, StepRange steps,
                        absl::FunctionRef<void(Value*, StepRange)> emit_trip) {
-    int64_t steps_per_trip = 1;
+    int64_t steps_per_trip = kernel_.owner_count;
     for (int inner = static_cast<int>(level) + 1; inner < kernel_.stepped_loops; ++inner) {
       steps_per_trip *= kernel_.variables[kernel_.root().variables[inner]].trips();
     }
@@ -180,20 +200,44 @@ class KernelEmitter {
   }
 
   void EmitStores(const Nest& nest) {
-    std::vector<std::tuple<LaneIndex, LlvmValues, Value*>> ready;
+    std::vector<std::tuple<int, LaneIndex, LlvmValues>> ready;
+    std::vector<ScatterStore> scatters;
     for (const loops::Store& store : nest.stores) {
+      if (store.condition) {
+        scatters.push_back(Prepare(store));
+        continue;
+      }
       LaneIndex offset = IndexOf(store.offset);
       LlvmValues parts = ValuesIn(store.parts, offset.layout);
       llvm::Type* element = MemoryType(b_, kernel_.buffers[store.buffer].type);
       if (llvm::Type* type = parts[0]->getType(); type->getScalarType() != element)
         parts[0] = b_.CreateZExt(parts[0], type->getWithNewType(element));
-      Value* condition = store.condition ? ValueIn(*store.condition, offset.layout) : nullptr;
-      ready.emplace_back(std::move(offset), std::move(parts), condition);
+      ready.emplace_back(store.buffer, std::move(offset), std::move(parts));
     }
-    for (size_t i = 0; i < ready.size(); ++i) {
-      const auto& [offset, parts, condition] = ready[i];
-      offset.Store(b_, parts, buffers_[nest.stores[i].buffer], condition);
+    for (const auto& [buffer, offset, parts] : ready)
+      offset.Store(b_, parts, buffers_[buffer], /*condition=*/nullptr);
+    for (const ScatterStore& store : scatters) {
+      const bool lanes_may_collide =
+          store.offset.varying != nullptr ||
+          std::ranges::any_of(store.offset.layout, [&](const LaneAxis& axis) {
+            return !kernel_.variables[axis.variable].may_use_threads;
+          });
+      lanes_may_collide ? store.EmitInOrder(b_) : store.Emit(b_);
     }
+  }
+
+  ScatterStore Prepare(const loops::Store& store) {
+    const Layout layout = LayoutOf(bound_);
+    LaneIndex offset = LaneIndex::Constant(layout, 0);
+    offset.AddScaled(b_, IndexOf(store.offset), 1);
+    const NodeId fits = store.condition.value();
+    Value* condition =
+        is_sifted_ ? b_.getTrue() : ValueIn(fits, LayoutOf(fits).empty() ? Layout() : layout);
+    return {.combiner = {store.combiner, kernel_.buffers[store.buffer].type},
+            .buffer = buffers_[store.buffer],
+            .offset = std::move(offset),
+            .updates = ValuesIn(store.parts, layout),
+            .condition = condition == b_.getTrue() ? nullptr : condition};
   }
 
   // Lanes.
@@ -262,13 +306,38 @@ class KernelEmitter {
 
   LaneIndex EmitStart(const Node& node, const Layout& layout) {
     const ElementType type = kernel_.nodes[node.operands[0]].type;
-    Value* start = EmitConvert(b_, ValueIn(node.operands[0], layout), type, ElementType::kS64);
+    // Vectors of s32 are half as many, and AVX2 has no least of two s64.
+    const bool is_narrow = BitWidth(type) <= 32 && llvm::isInt<32>(node.immediate);
+    Value* start = EmitConvert(b_, ValueIn(node.operands[0], layout), type,
+                               is_narrow ? ElementType::kS32 : ElementType::kS64);
     const auto constant = [&](int64_t value) {
       return llvm::ConstantInt::get(start->getType(), value);
     };
     if (IsSigned(type)) start = b_.CreateBinaryIntrinsic(Intrinsic::smax, start, constant(0));
     start = b_.CreateBinaryIntrinsic(Intrinsic::umin, start, constant(node.immediate));
+    start = b_.CreateZExt(start, start->getType()->getWithNewBitWidth(64));
     return LaneIndex::Computed(layout, start, {0, node.immediate});
+  }
+
+  // `owners` is what is left of the steps inside the stepped loops.
+  void Own(StepRange owners) {
+    const NodeId id = *std::ranges::find(kernel_.live, NodeKind::kOwned,
+                                         [&](NodeId live) { return kernel_.nodes[live].kind; });
+    const auto first_row = [&](Value* owner) {
+      Value* row = b_.CreateUDiv(b_.CreateMul(owner, b_.getInt64(kernel_.nodes[id].immediate + 1)),
+                                 b_.getInt64(kernel_.owner_count));
+      return b_.CreateTrunc(row, b_.getInt32Ty());
+    };
+    first_owned_ = first_row(owners.begin ? owners.begin : b_.getInt64(0));
+    owned_count_ = b_.CreateSub(
+        first_row(owners.end ? owners.end : b_.getInt64(kernel_.owner_count)), first_owned_);
+  }
+
+  Value* EmitOwned(const Node& node, const Layout& layout) {
+    const LaneIndex row = IndexOf(node.index);
+    Value* rows = Spread(b_, row.ToValue(b_, 32), row.layout, layout);
+    return b_.CreateICmpULT(b_.CreateSub(rows, Spread(b_, first_owned_, {}, layout)),
+                            Spread(b_, owned_count_, {}, layout));
   }
 
   Value* EmitValue(const Node& node, const Layout& layout) {
@@ -279,6 +348,8 @@ class KernelEmitter {
         return IndexOf(node.index).ToValue(b_, BitWidth(node.type));
       case NodeKind::kInRange:
         return IndexOf(node.index).InRange(b_, node.immediate);
+      case NodeKind::kOwned:
+        return EmitOwned(node, layout);
       case NodeKind::kResult:
         return std::get<LlvmValues>(Emit(node.operands[0]))[node.immediate];
       case NodeKind::kLoad: {
@@ -373,27 +444,29 @@ class KernelEmitter {
     const NodeId id = *std::ranges::find(kernel_.live, NodeKind::kScan,
                                          [&](NodeId live) { return kernel_.nodes[live].kind; });
     const std::span<const NodeId> operands = kernel_.nodes[id].operands;
-    running_.emplace(b_, Combiner{kernel_.root().combiner, kernel_.nodes[id].type},
-                     ValuesIn(operands.first(operands.size() / 2), LayoutOf(bound_)),
-                     kernel_.variables[kernel_.root().variables.back()].trips());
+    scan_.emplace(b_, Combiner{kernel_.root().combiner, kernel_.nodes[id].type},
+                  ValuesIn(operands.first(operands.size() / 2), LayoutOf(bound_)),
+                  kernel_.variables[kernel_.root().variables.back()].trips());
   }
 
   LlvmValues EmitScan(const Node& node, const Layout& layout) {
     const LlvmValues elements =
         ValuesIn(std::span(node.operands).last(node.operands.size() / 2), layout);
-    TILERUN_CHECK(running_.has_value());
-    return ScanLanes(b_, {kernel_.root().combiner, node.type}, elements, layout,
-                     kernel_.root().variables.back(), *running_);
+    TILERUN_CHECK(scan_.has_value());
+    return scan_->Advance(elements, layout, kernel_.root().variables.back());
   }
 
   llvm::IRBuilderBase& b_;
   const loops::Kernel& kernel_;
   llvm::ArrayRef<Value*> buffers_;
   VariableSet bound_;
-  std::vector<LaneIndex> bindings_;     // By variable; meaningful while it is bound.
-  std::vector<Emitted> emitted_;        // By node; cleared when the loop that it is in ends.
-  std::vector<NodeId> scope_;           // What `emitted_` holds, oldest first.
-  std::optional<RunningFold> running_;  // Within the loop of a scan.
+  std::vector<LaneIndex> bindings_;  // By variable; meaningful while it is bound.
+  std::vector<Emitted> emitted_;     // By node; cleared when the loop that it is in ends.
+  std::vector<NodeId> scope_;        // What `emitted_` holds, oldest first.
+  std::optional<LaneScan> scan_;     // Within the loop of a scan.
+  Value* first_owned_ = nullptr;     // Both are i32.
+  Value* owned_count_ = nullptr;
+  bool is_sifted_ = false;  // The conditions of the root's stores have been tested.
 };
 
 }  // namespace

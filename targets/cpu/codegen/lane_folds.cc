@@ -31,45 +31,44 @@ Combiner LaneCombinerFor(const IRBuilderBase& b, const Combiner& combiner) {
 
 }  // namespace
 
+LaneKeys::LaneKeys(IRBuilderBase& b, const Combiner& combiner)
+    : b_(b), element_type_(combiner.type), combiner_(LaneCombinerFor(b, combiner)) {}
+
+// The total order has NaNs at both ends. This wraps the far ones round to the end that wins.
+Value* LaneKeys::Offset(const Value* keys) const {
+  const int64_t nans = (int64_t{1} << MantissaBits(element_type_)) - 1;
+  return llvm::ConstantInt::getSigned(keys->getType(),
+                                      combiner_.opcode == ir::Opcode::kMaximum ? -nans : nans);
+}
+
+LlvmValues LaneKeys::From(LlvmValues elements) const {
+  if (!differ()) return elements;
+  if (element_type_ == ElementType::kPred)
+    return {b_.CreateSExt(elements[0], elements[0]->getType()->getWithNewType(b_.getInt8Ty()))};
+  Value* keys = TotalOrderKey(b_, elements[0]);
+  return {b_.CreateAdd(keys, Offset(keys))};
+}
+
+LlvmValues LaneKeys::ToElements(LlvmValues keys) const {
+  if (!differ()) return keys;
+  if (element_type_ == ElementType::kPred) return {b_.CreateIsNeg(keys[0])};
+  Value* bits = TotalOrderKey(b_, b_.CreateSub(keys[0], Offset(keys[0])));
+  return {b_.CreateBitCast(bits, bits->getType()->getWithNewType(RegisterType(b_, element_type_)))};
+}
+
 LaneReduction::LaneReduction(IRBuilderBase& b, Combiner combiner, LlvmValues inits, Layout outer,
                              const std::vector<Layout>& element_layouts, int64_t steps)
-    : b_(b),
-      combiner_(combiner),
-      lane_combiner_(LaneCombinerFor(b, combiner)),
-      outer_(std::move(outer)) {
+    : b_(b), combiner_(combiner), keys_(b, combiner), outer_(std::move(outer)) {
   // StableHLO lets an init count any number of times, but users expect once.
   const bool one_lane = element_layouts.size() == 1 && element_layouts[0] == outer_;
-  if (Value* identity = one_lane && !uses_keys() ? nullptr : lane_combiner_.Identity(b)) {
+  if (Value* identity = one_lane && !keys_.differ() ? nullptr : keys_.combiner().Identity(b)) {
     unused_inits_ = std::exchange(inits, LlvmValues(inits.size(), Spread(b, identity, {}, outer_)));
   }
   for (const Layout& layout : element_layouts) {
     LlvmValues start;
     for (Value* init : inits) start.push_back(Spread(b, init, outer_, layout));
-    partials_.push_back({layout, RunningFold(b, lane_combiner_, start, steps)});
+    partials_.push_back({layout, RunningFold(b, keys_.combiner(), start, steps)});
   }
-}
-
-// The total order has NaNs at both ends. This wraps the far ones round to the end that wins.
-Value* LaneReduction::KeyOffset(const Value* keys) const {
-  const int64_t nans = (int64_t{1} << MantissaBits(combiner_.type)) - 1;
-  return llvm::ConstantInt::getSigned(keys->getType(),
-                                      lane_combiner_.opcode == ir::Opcode::kMaximum ? -nans : nans);
-}
-
-LlvmValues LaneReduction::ToLanes(LlvmValues elements) {
-  if (!uses_keys()) return elements;
-  if (combiner_.type == ElementType::kPred)
-    return {b_.CreateSExt(elements[0], elements[0]->getType()->getWithNewType(b_.getInt8Ty()))};
-  Value* keys = TotalOrderKey(b_, elements[0]);
-  return {b_.CreateAdd(keys, KeyOffset(keys))};
-}
-
-LlvmValues LaneReduction::FromLanes(LlvmValues values) {
-  if (!uses_keys()) return values;
-  if (combiner_.type == ElementType::kPred) return {b_.CreateIsNeg(values[0])};
-  Value* bits = TotalOrderKey(b_, b_.CreateSub(values[0], KeyOffset(values[0])));
-  return {
-      b_.CreateBitCast(bits, bits->getType()->getWithNewType(RegisterType(b_, combiner_.type)))};
 }
 
 RunningFold& LaneReduction::FoldOf(const Layout& layout) {
@@ -80,7 +79,7 @@ RunningFold& LaneReduction::FoldOf(const Layout& layout) {
 
 void LaneReduction::Accumulate(const LlvmValues& elements, const Layout& layout) {
   RunningFold& fold = FoldOf(layout);
-  fold.SetRecent(lane_combiner_.Apply(b_, fold.Recent(), ToLanes(elements)));
+  fold.SetRecent(keys_.combiner().Apply(b_, fold.Recent(), keys_.From(elements)));
 }
 
 void LaneReduction::AddProducts(const LlvmValues& factors, const Layout& layout) {
@@ -110,12 +109,12 @@ LlvmValues LaneReduction::FoldAxis(LlvmValues values, Layout& layout, size_t axi
   for (int& size = layout[axis].size; size > 1; size /= 2) {
     if (size % 2 == 1) {
       const LlvmValues last = take(size - 1, 1);
-      odd_ones = odd_ones.empty() ? last : lane_combiner_.Apply(b_, last, odd_ones);
+      odd_ones = odd_ones.empty() ? last : keys_.combiner().Apply(b_, last, odd_ones);
     }
     const LlvmValues low = take(0, size / 2);
-    values = lane_combiner_.Apply(b_, low, take(size / 2, size / 2));
+    values = keys_.combiner().Apply(b_, low, take(size / 2, size / 2));
   }
-  return odd_ones.empty() ? values : lane_combiner_.Apply(b_, values, odd_ones);
+  return odd_ones.empty() ? values : keys_.combiner().Apply(b_, values, odd_ones);
 }
 
 LlvmValues LaneReduction::Finish() {
@@ -126,14 +125,20 @@ LlvmValues LaneReduction::Finish() {
     for (size_t axis = 0; axis < layout.size(); ++axis) {
       if (std::ranges::count(outer_, layout[axis]) == 0) values = FoldAxis(values, layout, axis);
     }
-    total = total.empty() ? values : lane_combiner_.Apply(b_, total, values);
+    total = total.empty() ? values : keys_.combiner().Apply(b_, total, values);
   }
-  total = FromLanes(total);
+  total = keys_.ToElements(total);
   return unused_inits_.empty() ? total : combiner_.Apply(b_, unused_inits_, total);
 }
 
-LlvmValues ScanLanes(IRBuilderBase& b, Combiner combiner, LlvmValues elements, const Layout& layout,
-                     loops::VariableId variable, RunningFold& running) {
+LaneScan::LaneScan(IRBuilderBase& b, const Combiner& combiner, const LlvmValues& inits,
+                   int64_t steps)
+    : b_(b), keys_(b, combiner), running_(b, keys_.combiner(), keys_.From(inits), steps) {}
+
+LlvmValues LaneScan::Advance(LlvmValues elements, const Layout& layout,
+                             loops::VariableId variable) {
+  const Combiner& combiner = keys_.combiner();
+  elements = keys_.From(elements);
   const std::vector<int> positions = Positions(layout, variable);
   const int lanes = LaneCount(layout);
   const int size = std::ranges::max(positions) + 1;
@@ -149,24 +154,30 @@ LlvmValues ScanLanes(IRBuilderBase& b, Combiner combiner, LlvmValues elements, c
       merged[lane] = upper ? lanes + lane : lane;
     }
     LlvmValues lower;
-    for (Value* value : elements) lower.push_back(Shuffle(b, value, sources));
-    const LlvmValues combined = combiner.Apply(b, lower, elements);
+    for (Value* value : elements) lower.push_back(Shuffle(b_, value, sources));
+    const LlvmValues combined = combiner.Apply(b_, lower, elements);
     for (size_t i = 0; i < elements.size(); ++i)
-      elements[i] = b.CreateShuffleVector(elements[i], combined[i], merged);
+      elements[i] = b_.CreateShuffleVector(elements[i], combined[i], merged);
   }
 
   Layout others = layout;
   others.erase(std::ranges::remove(others, variable, &LaneAxis::variable).begin(), others.end());
   const auto after = [&](LlvmValues before, const LlvmValues& rest) {
-    for (Value*& value : before) value = Spread(b, value, others, layout);
-    return combiner.Apply(b, before, rest);
+    for (Value*& value : before) value = Spread(b_, value, others, layout);
+    return combiner.Apply(b_, before, rest);
   };
-  const LlvmValues results = after(running.Recent(), elements);
-  LlvmValues last;
-  for (Value* value : results) last.push_back(TakeLanes(b, value, layout, variable, size - 1, 1));
-  running.SetRecent(last);
-  const LlvmValues earlier = running.Earlier();
-  return earlier.empty() ? results : after(earlier, results);
+  const auto last_of = [&](LlvmValues values) {
+    for (Value*& value : values) value = TakeLanes(b_, value, layout, variable, size - 1, 1);
+    return values;
+  };
+  const LlvmValues recent = running_.Recent();
+  const LlvmValues results = after(recent, elements);
+  // One cheap op more keeps two shuffles out of the chain from step to step.
+  running_.SetRecent(size > 1 && combiner.SoleOpcode()
+                         ? combiner.Apply(b_, recent, last_of(elements))
+                         : last_of(results));
+  const LlvmValues earlier = running_.Earlier();
+  return keys_.ToElements(earlier.empty() ? results : after(earlier, results));
 }
 
 }  // namespace tilerun::codegen

@@ -11,6 +11,24 @@
 
 namespace tilerun::codegen {
 
+// What lanes hold in a fold: elements, or integers for preds and for the greatest or least float.
+class LaneKeys {
+ public:
+  LaneKeys(llvm::IRBuilderBase& b, const Combiner& combiner);
+
+  bool differ() const { return combiner_.type != element_type_; }
+  const Combiner& combiner() const { return combiner_; }
+  LlvmValues From(LlvmValues elements) const;
+  LlvmValues ToElements(LlvmValues keys) const;
+
+ private:
+  llvm::Value* Offset(const llvm::Value* keys) const;
+
+  llvm::IRBuilderBase& b_;
+  ElementType element_type_;
+  Combiner combiner_;
+};
+
 // Keeps a partial result in each lane, and folds the lanes at the end. Construct it before the
 // loops, call Accumulate inside them, and Finish after them.
 class LaneReduction {
@@ -33,25 +51,32 @@ class LaneReduction {
     RunningFold fold;
   };
 
-  bool uses_keys() const { return lane_combiner_.type != combiner_.type; }
-  llvm::Value* KeyOffset(const llvm::Value* keys) const;
-  LlvmValues ToLanes(LlvmValues elements);
-  LlvmValues FromLanes(LlvmValues values);
   RunningFold& FoldOf(const Layout& layout);
   LlvmValues FoldAxis(LlvmValues values, Layout& layout, size_t axis);
 
   llvm::IRBuilderBase& b_;
   Combiner combiner_;
-  // Of what the lanes hold: elements, or integers for preds and for the greatest or least float.
-  Combiner lane_combiner_;
+  LaneKeys keys_;
   Layout outer_;
   LlvmValues unused_inits_;  // Empty if the lanes started from them.
   std::vector<Partial> partials_;
 };
 
-// Returns the running fold of `elements` along one variable's lanes, if it has any. It goes on from
-// `running`, and makes one step of that.
-LlvmValues ScanLanes(llvm::IRBuilderBase& b, Combiner combiner, LlvmValues elements,
-                     const Layout& layout, loops::VariableId variable, RunningFold& running);
+// A running fold. Construct it before its loop, which makes about `steps` steps.
+class LaneScan {
+ public:
+  LaneScan(llvm::IRBuilderBase& b, const Combiner& combiner, const LlvmValues& inits,
+           int64_t steps);
+
+  // One step. Returns the running fold at each of `elements`, which lie along one variable's lanes,
+  // if it has any.
+  LlvmValues Advance(LlvmValues elements, const Layout& layout, loops::VariableId variable);
+  void EndTrip() { running_.EndTrip(); }
+
+ private:
+  llvm::IRBuilderBase& b_;
+  LaneKeys keys_;
+  RunningFold running_;
+};
 
 }  // namespace tilerun::codegen

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "targets/cpu/codegen/control_flow.h"
 
 namespace tilerun::codegen {
 namespace {
@@ -159,13 +158,6 @@ void LaneIndex::Store(IRBuilderBase& b, std::span<Value* const> parts, Value* bu
     return;
   }
   Value* values = Concatenate(b, parts);
-  if (condition != nullptr && base != nullptr && offsets.size() == 1) {
-    // Choosing the address keeps a select out of the chain of updates to one element.
-    Value* place = b.CreateSelect(condition, b.CreateGEP(element, buffer, ToValue(b, 64)),
-                                  NewSlot(b, values->getType()));
-    b.CreateAlignedStore(values, place, AlignmentOf(element));
-    return;
-  }
   Value* first = base ? b.CreateGEP(element, buffer, base) : buffer;
   std::vector<int64_t> all;
   for (int64_t i = 0; i < std::ssize(parts); ++i) {

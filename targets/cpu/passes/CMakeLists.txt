@@ -4,6 +4,6 @@ tilerun_library(cpu_passes
           fuse_multiply_adds.cc fuse_operands.cc fuse_rows.cc
           fusion_groups.cc narrow_barriers.cc pack_edges.cc pack_loop_weights.cc pin_values.cc
           select_tiny_updates.cc share_kernels.cc split_concatenations.cc split_reductions.cc
-          stream_weights.cc unify_contraction_types.cc
+          split_scans.cc split_scatters.cc stream_weights.cc unify_contraction_types.cc
   DEPS tilerun_cpu_machine tilerun_engines tilerun_formulas tilerun_kernels tilerun_memory
        tilerun_passes)

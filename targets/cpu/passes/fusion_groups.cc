@@ -15,6 +15,7 @@
 #include "compiler/ir/threshold.h"
 #include "compiler/loops/index_maps.h"
 #include "compiler/loops/lower.h"
+#include "compiler/loops/scatter_plan.h"
 #include "compiler/memory/in_place.h"
 #include "compiler/passes/free_ops.h"
 #include "targets/cpu/engines.h"
@@ -50,6 +51,8 @@ constexpr int64_t kLeastVectorWindow = 4;
 constexpr ir::Threshold<double> kLeastVectorUpdates(8);
 constexpr int kMostScalarOps = 3;
 constexpr int kMostScalarOpsBeyondCache = 6;
+// One that has single elements works in vectors, but may have few threads for it.
+constexpr int kMostOpsOnFewThreads = 24;
 constexpr int kOpsInGather = 3;  // It clamps its index.
 
 // One way in which a group reads a value.
@@ -124,13 +127,14 @@ bool TakesMoreOps(const Op& last, int most) {
 
 int MostScalarOps(const Op& root) {
   if (root.opcode != Opcode::kScatter) return kNever;
-  const loops::WindowMap map = loops::WindowMap::OfScatter(root);
+  const loops::ScatterPlan plan(root);
   const Value* updates = root.operands.back();
-  const auto size = [&](const Dims& positions) {
-    return Product(ir::Pick(updates->shape.dims, positions));
-  };
-  if (size(map.window_positions) / size(map.OuterPositions()) >= kLeastVectorWindow ||
-      static_cast<double>(size(map.start_positions)) < kLeastVectorUpdates) {
+  if (plan.in_lanes) {
+    const bool is_shared = plan.has_enough_parts() || Elements(updates) <= kSerialElements;
+    return is_shared ? kNever : kMostOpsOnFewThreads;
+  }
+  if (plan.window_elements >= kLeastVectorWindow ||
+      static_cast<double>(plan.parts * plan.windows) < kLeastVectorUpdates) {
     return kNever;
   }
   return Elements(updates) > kSerialElements ? kMostScalarOpsBeyondCache : kMostScalarOps;

@@ -21,6 +21,13 @@ void ExpandArgExtrema(ir::Block& main);
 // SimplifyControlFlow and CountTrips first, and GuardUpdates after.
 void SplitBatches(ir::Block& main, const CpuMachine& machine);
 
+// Where updates far outnumber the elements that they add to, as in a histogram, has runs of them go
+// to copies of their own, which threads can share, and then reduces those.
+void SplitScatters(ir::Block& main);
+
+// Cuts a long scan into blocks, which threads can share. Each starts from a scan of their totals.
+void SplitScans(ir::Block& main);
+
 // Rewrites arithmetic and functions on complex numbers as arithmetic on their parts. Kernels
 // themselves move complex numbers, and sum them and their products.
 void ExpandComplex(ir::Block& main);

@@ -6,6 +6,7 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/threshold.h"
 #include "compiler/loops/lower.h"
+#include "targets/cpu/passes/even_parts.h"
 #include "targets/cpu/passes/passes.h"
 
 namespace tilerun::cpu {
@@ -50,15 +51,6 @@ int64_t WantedParts(const Op& op) {
   }
   const bool wanted = results < kEnoughResults || length > 8 * kElementsPerPart;
   return wanted ? length / kElementsPerPart : 1;
-}
-
-// A count near `wanted` that divides `size`, if there is one.
-int64_t EvenPartsNear(int64_t size, int64_t wanted) {
-  for (int64_t distance = 0; distance <= std::min<int64_t>(wanted / 2, 1024); ++distance) {
-    if (size % (wanted + distance) == 0) return wanted + distance;
-    if (size % (wanted - distance) == 0 && wanted - distance > 1) return wanted - distance;
-  }
-  return wanted;
 }
 
 ir::Replacement Split(Op& op, Builder& b) {

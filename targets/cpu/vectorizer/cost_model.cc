@@ -14,6 +14,7 @@ constexpr double kLoopOverhead = 2;
 constexpr double kShuffleCost = 1.5;
 constexpr double kGatherCostPerLane = 3;
 constexpr double kCombineLatency = 8;
+constexpr double kWaitPerOp = 5;
 constexpr double kCacheMissCost = 12;
 constexpr double kStreamCost = 0.5;  // Rows that are read side by side compete for cache sets.
 constexpr double kCyclesPerUnit = 0.5;
@@ -33,7 +34,11 @@ CostModel::CostModel(const Kernel& kernel, const CpuMachine& machine)
     }
     for (const Store& store : nest.stores) {
       const Shape& shape = kernel.buffers[store.buffer];
-      items_.push_back({.dependencies = kernel.DependenciesOf(store.offset),
+      VariableSet dependencies = kernel.DependenciesOf(store.offset);
+      for (const VariableId variable : nest.variables) {
+        if (store.condition) dependencies.set(variable);
+      }
+      items_.push_back({.dependencies = dependencies,
                         .loop = outer,
                         .element_bytes = ByteWidth(shape.type),
                         .offset = &store.offset,
@@ -218,8 +223,23 @@ void CostModel::AddFold(const Item& item, Estimate& estimate) const {
   estimate.instructions += Copies(item.loop) * across;
 }
 
+// A scatter's updates, one by one, crowd out the work for the next ones. So each trip waits for its
+// own chain of ops, which more lanes share.
+double CostModel::ScatterWait() const {
+  const Nest& root = kernel_.root();
+  if (root.variables.empty() || root.stores.empty() || !root.stores[0].condition) return 0;
+  const Variable& inner = kernel_.variables[root.variables.back()];
+  if (inner.may_use_threads || !inner.may_use_lanes) return 0;
+  double chain = 0;
+  for (const Item& item : items_) {
+    if (item.node != nullptr && item.loop == root.variables.back())
+      chain += item.node->kind == NodeKind::kCompute ? item.node->op.Cost() : 1;
+  }
+  return kWaitPerOp * chain * Executions(root.variables.back());
+}
+
 CostModel::Estimate CostModel::Evaluate() const {
-  Estimate estimate;
+  Estimate estimate = {.cycles = ScatterWait()};
   for (const VariableId loop : depth_order_) estimate.cycles += kLoopOverhead * Executions(loop);
   for (const Item& item : items_) {
     const double vectors = Vectors(Lanes(item.dependencies), item.element_bytes);

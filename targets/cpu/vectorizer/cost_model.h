@@ -44,6 +44,7 @@ class CostModel {
   double Copies(VariableId loop) const;
   double AccessCost(const Item& item) const;
   double SpreadCost(const VariableSet& from, const Item& to) const;
+  double ScatterWait() const;
   void AddFold(const Item& item, Estimate& estimate) const;
 
   const Kernel& kernel_;

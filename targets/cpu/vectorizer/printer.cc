@@ -50,16 +50,18 @@ class StagePrinter {
       const Variable& variable = kernel_.variables[id];
       const bool is_shared =
           &nest == &kernel_.root() && std::cmp_less(bound.count(), kernel_.stepped_loops);
-      StrAppendFormat(&out_, "%sfor i%d < %d%s%s%s:\n", indent, id, variable.extent,
+      StrAppendFormat(&out_, "%sfor i%d < %d%s%s%s%s:\n", indent, id, variable.extent,
                       variable.lane_count > 1 ? StrCat(", ", variable.lane_count, " lanes") : "",
-                      variable.unrolled ? ", unrolled" : "", is_shared ? ", in steps" : "");
+                      variable.unrolled ? ", unrolled" : "", is_shared ? ", in steps" : "",
+                      variable.is_sifted ? ", sifted" : "");
       indent += "  ";
       PrintReady(bound.set(id), end, indent);
     }
     for (const Store& store : nest.stores) {
-      StrAppendFormat(&out_, "%sb%d[%s] = %s%s\n", indent, buffers_[store.buffer],
-                      IndexText(store.offset), Names(store.parts),
-                      store.condition ? StrCat(" if ", NameOf(*store.condition)) : "");
+      StrAppendFormat(
+          &out_, "%sb%d[%s] %s %s%s\n", indent, buffers_[store.buffer], IndexText(store.offset),
+          store.combiner ? StrCat("takes by ", CombinerName({.combiner = store.combiner})) : "=",
+          Names(store.parts), store.condition ? StrCat(" if ", NameOf(*store.condition)) : "");
     }
     return indent;
   }
@@ -100,6 +102,8 @@ class StagePrinter {
         return ConstantText(node);
       case NodeKind::kInRange:
         return StrFormat("0 <= %s <= %d", index, node.immediate);
+      case NodeKind::kOwned:
+        return StrFormat("these steps own %s of %d", index, node.immediate + 1);
       case NodeKind::kLoad:
         return StrFormat("b%d[%s]", buffers_[node.immediate], index);
       case NodeKind::kCompute:

@@ -111,7 +111,7 @@ void ChooseUnrolling(Kernel& kernel, const CpuMachine& machine, double repeats) 
       const auto trips = static_cast<double>(variable.trips());
       double body = 0;
       for (const NodeId node : kernel.live) body += kernel.dependencies[node][id] ? sizes[node] : 0;
-      if (trips > kMaxUnrolledTrips || body * trips > budget) break;
+      if (variable.is_sifted || trips > kMaxUnrolledTrips || body * trips > budget) break;
       variable.unrolled = true;
       for (const NodeId node : kernel.live)
         sizes[node] *= kernel.dependencies[node][id] ? trips : 1;
@@ -131,6 +131,7 @@ void ChooseSteps(Kernel& kernel) {
     ++level;
   }
   kernel.stepped_loops = level;
+  kernel.step_count *= kernel.owner_count;
 }
 
 }  // namespace

@@ -1,21 +1,19 @@
-#include "compiler/spmd/combiners.h"
+#include "compiler/ir/combiners.h"
 
 #include <limits>
 
 #include "compiler/ir/queries.h"
 
-namespace tilerun::spmd {
+namespace tilerun::ir {
 namespace {
-
-using ir::Opcode;
 
 // The narrower floats may have no infinity, or no zero.
 bool HasIdentities(ElementType type) { return !IsFloat(type) || BitWidth(type) >= 16; }
 
 }  // namespace
 
-std::optional<Opcode> ReducibleOpcode(const ir::Block& region) {
-  const std::optional<Opcode> opcode = ir::SoleBinaryOp(region);
+std::optional<Opcode> ReducibleOpcode(const Block& region) {
+  const std::optional<Opcode> opcode = SoleBinaryOp(region);
   if (!opcode || !HasIdentities(region.results[0]->shape.type)) return std::nullopt;
   switch (*opcode) {
     case Opcode::kMaximum:
@@ -32,7 +30,7 @@ std::optional<Opcode> ReducibleOpcode(const ir::Block& region) {
   }
 }
 
-ir::Value* IdentityOf(Opcode opcode, ElementType type, ir::Builder& builder) {
+Value* IdentityOf(Opcode opcode, ElementType type, Builder& builder) {
   const Shape scalar{type, {}};
   if (opcode == Opcode::kMultiply) return builder.Splat(scalar, 1);
   if (opcode != Opcode::kAnd && opcode != Opcode::kMaximum && opcode != Opcode::kMinimum) {
@@ -48,4 +46,4 @@ ir::Value* IdentityOf(Opcode opcode, ElementType type, ir::Builder& builder) {
   return builder.IntegerSplat(scalar, static_cast<int64_t>(is_lowest ? lowest : ~lowest));
 }
 
-}  // namespace tilerun::spmd
+}  // namespace tilerun::ir
