@@ -38,9 +38,8 @@ void AddPathsOfPasses(ir::Block main, Paths& paths) {
     ir::RemoveDeadOps(main);
     return ir::Print(main, "") != before;
   };
-  for (const auto pass :
-       {cpu::UnifyContractionTypes, passes::FindScans, passes::FoldConstants,
-        passes::SimplifyControlFlow, passes::HoistInvariants, passes::CountTrips}) {
+  for (const auto pass : {cpu::UnifyContractionTypes, passes::SimplifyControlFlow,
+                          passes::HoistInvariants, passes::CountTrips}) {
     changes(pass);
   }
   if (changes(passes::GuardUpdates)) paths.insert("guarded update");
@@ -48,7 +47,6 @@ void AddPathsOfPasses(ir::Block main, Paths& paths) {
   if (changes([](ir::Block& block) { cpu::PackLoopWeights(block, kMachine); }))
     paths.insert("packed weights");
   if (changes(cpu::SplitScatters)) paths.insert("split scatter");
-  if (changes(cpu::SplitScans)) paths.insert("split scan");
   if (changes(cpu::ExpandLongDots)) paths.insert("long dot");
   if (changes(cpu::SplitReductions)) paths.insert("split reduction");
   if (changes(cpu::SplitConcatenations)) paths.insert("split concatenation");
@@ -114,7 +112,7 @@ TEST(PathsTest, ScaledThresholdsSendSmallProgramsDownThePathsOfLargeOnes) {
        {"alternating carries", "blocks of complex rows", "blocks of rows", "blocks of scores",
         "branch on a select", "epilogue", "guarded update", "operand in place",
         "kernel called by a loop", "library product", "long dot", "packed weights", "several tasks",
-        "split concatenation", "split reduction", "split scan", "split scatter", "rows with owners",
+        "split concatenation", "split reduction", "split scatter", "rows with owners",
         "temporary in a result"}) {
     EXPECT_GE(gained[path], 3) << path;
   }

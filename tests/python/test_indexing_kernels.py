@@ -86,7 +86,7 @@ def test_a_scatter_along_the_last_axis_is_shared_among_threads(tmp_path):
     assert "tasks: 1," not in scatter
 
 
-def test_a_list_of_entries_times_a_vector_stores_only_its_products():
+def test_a_list_of_entries_times_a_vector_stores_nothing_for_each_entry():
     entries = RNG.normal(size=50_000).astype(np.float32), RNG.integers(0, 999, (50_000, 2), "i4")
     x = RNG.normal(size=999).astype(np.float32)
     product = jax.jit(lambda a, x: sparse.BCOO(a, shape=(999, 999)) @ x)
@@ -94,7 +94,7 @@ def test_a_list_of_entries_times_a_vector_stores_only_its_products():
     np.testing.assert_allclose(product(entries, x), want, atol=1e-4)
     assert (
         product.lower(entries, x).compile().memory_analysis().temp_size_in_bytes
-        < 1.1 * entries[0].nbytes
+        < 0.1 * entries[0].nbytes
     )
 
 

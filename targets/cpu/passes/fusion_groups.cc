@@ -147,6 +147,12 @@ Use Through(const Op& op, size_t operand, Use use) {
   if (ir::IsElementwise(op.opcode) || loops::ScalarOp::From(op) || op.opcode == Opcode::kReshape) {
     return use;
   }
+  // A gather of single elements reads its indices as an elementwise op would.
+  if (op.opcode == Opcode::kGather && operand == 1 &&
+      op.operand_shape(1).element_count() == op.shape().element_count() &&
+      Product(op.Ints(Attr::kSliceSizes)) == 1) {
+    return use;
+  }
   use.path = absl::HashOf(use.path, &op,
                           op.opcode == Opcode::kReduce ? operand / op.results.size() : operand);
   const Value* value = op.operands[operand];

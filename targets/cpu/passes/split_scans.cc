@@ -23,8 +23,8 @@ using ir::Opcode;
 using ir::Value;
 
 // Counted in ops of the combiner.
-constexpr ir::Threshold<int64_t> kLeastWork(256 << 10, /*least=*/8);
 constexpr ir::Threshold<int64_t> kWorkPerBlock(16 << 10, /*least=*/2);
+constexpr ir::Threshold<int64_t> kLeastBlocks(16);
 constexpr ir::Threshold<int64_t> kLeastBlockLength(64, /*least=*/2);
 constexpr int64_t kMostBlocks = 1024;
 // Threads can share this many separate scans instead, if each has a few cache lines across.
@@ -46,7 +46,7 @@ int64_t BlockCount(const Op& op) {
   const int64_t outer = Product(std::span(shape.dims).first(along));
   const int64_t work = shape.element_count() * std::ssize(op.regions[0].ops);
   const int64_t scans = outer * CeilDiv(shape.byte_size() / outer / length, kBytesAcross);
-  if (work < kLeastWork || scans >= kEnoughScans) return 1;
+  if (work < kLeastBlocks * kWorkPerBlock || scans >= kEnoughScans) return 1;
   const int64_t wanted =
       std::min({work / outer / kWorkPerBlock, length / kLeastBlockLength, kMostBlocks});
   // A remainder costs a copy of the result, so fewer blocks are better than that.
