@@ -88,6 +88,14 @@ struct Integer {
   }
 };
 
+struct Pred {
+  using Stored = uint8_t;
+  template <typename D>
+  static HWY_INLINE auto Load(D d, const Stored* from, const float*) {
+    return hn::Min(hn::ConvertTo(d, LoadAs<int32_t>(d, from)), hn::Set(d, 1));
+  }
+};
+
 // Two integers to a byte.
 template <bool kSigned>
 struct Nibbles {

@@ -365,6 +365,7 @@ WeightsCode WeightsCodeFor(ElementType type, bool is_packed) {
   if (type == ElementType::kF16) return CodeFor<F16>();
   if (type == ElementType::kS8) return CodeFor<Integer<int8_t>>();
   if (type == ElementType::kU8) return CodeFor<Integer<uint8_t>>();
+  if (type == ElementType::kPred) return CodeFor<Pred>();
   if constexpr (kHasHalves) {
     if (type == ElementType::kF8E4M3FN) return CodeFor<F8E4M3FN>();
   }
