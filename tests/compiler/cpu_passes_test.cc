@@ -95,6 +95,15 @@ TEST(SplitConcatenations, ManyPartsAreWrittenOneByOne) {
   EXPECT_EQ(Count(after, kDynamicUpdateSlice), 6);
 }
 
+TEST(SplitConcatenations, ColumnsAreWrittenAsRowsAndTransposed) {
+  const auto [before, after] = ChangeBy("split-concatenations", R"(
+    func.func @main(%x: tensor<9x10x1xf32>, %y: tensor<9x10x1xf32>) {
+      %0 = stablehlo.concatenate %x, %y, %x, %y, %x {dimension = 2} : tensor<9x10x5xf32>
+      func.return %0
+    })");
+  EXPECT_EQ(First(after, kTranspose).operand_shape(0).dims, (Dims{5, 9, 10}));
+}
+
 TEST(FoldTransposes, ALibraryProductWritesItsResultTransposed) {
   const auto [before, after] = ChangeBy("fold-transposes", R"(
     func.func @main(%x: tensor<256x256xf32>, %y: tensor<256x128xf32>) {
