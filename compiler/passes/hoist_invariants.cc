@@ -4,7 +4,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "compiler/ir/builtins.h"
 #include "compiler/ir/control_flow.h"
+#include "compiler/ir/cost.h"
 #include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/threshold.h"
@@ -22,10 +24,14 @@ using ir::Values;
 // A hoisted value is alive for the whole loop, so it may outgrow its sources only this far.
 constexpr ir::Threshold<int64_t> kMaxGrowthBytes(64 << 10);
 
+// With fewer flops for each element, computing it again is as quick as reading it.
+constexpr double kLeastFlopsToKeep = 8;
+
 // A value of a loop's region that is the same on every trip.
 struct Invariant {
   Value* outside = nullptr;  // The same value, before the loop.
   int64_t source_bytes = 0;  // Of the array that holds it, or that the loop makes it from.
+  double flops = 0;          // What the loop spends on each of its elements.
 };
 
 // The loop may run no trips, so what moves must end and must not fail.
@@ -35,8 +41,9 @@ bool MayMove(const Op& op) {
                                [](const auto& inner) { return MayMove(*inner); });
   }
   return !ir::IsLoopOrCase(op.opcode) && op.opcode != Opcode::kUndefined &&
-         op.opcode != Opcode::kCustomCall && op.opcode != Opcode::kOptimizationBarrier &&
-         op.opcode != Opcode::kRaggedAllToAll && !ir::HasSideEffect(op);
+         (op.opcode != Opcode::kCustomCall || ir::IsMatrixRoutine(op)) &&
+         op.opcode != Opcode::kOptimizationBarrier && op.opcode != Opcode::kRaggedAllToAll &&
+         !ir::HasSideEffect(op);
 }
 
 // The ops whose results are stored, however cheap they are: fusions, and what those read.
@@ -53,7 +60,7 @@ absl::flat_hash_set<const Op*> StoredOps(const ir::Block& region) {
   return stored;
 }
 
-void HoistFrom(ir::Block& region, Op& loop, ir::Builder& outside) {
+void HoistFrom(ir::Block& region, Op& loop, ir::Builder& outside, int64_t& spare_bytes) {
   const absl::flat_hash_set<const Op*> stored = StoredOps(region);
   absl::flat_hash_map<const Value*, Invariant> invariants;
   for (size_t i = loop.results.size(); i < loop.operands.size(); ++i) {
@@ -62,21 +69,31 @@ void HoistFrom(ir::Block& region, Op& loop, ir::Builder& outside) {
   ir::RewriteBlock(region, [&](Op& op, ir::Builder&) -> ir::Replacement {
     Values operands;
     int64_t source_bytes = 0;
+    double flops = 0;
     for (const Value* operand : op.operands) {
       const auto found = invariants.find(operand);
       if (found == invariants.end()) return {};
       operands.push_back(found->second.outside);
       source_bytes += found->second.source_bytes;
+      flops = std::max(flops, found->second.flops);
     }
     if (!MayMove(op)) return {};
     int64_t bytes = 0;
     for (const auto& result : op.results) bytes += result->shape.byte_size();
+    bool stays = IsFreeWhenFused(op) && !stored.contains(&op);
+    if (!stays && !stored.contains(&op) && bytes - source_bytes > kMaxGrowthBytes) {
+      const ir::Cost cost = ir::CostOf(op);
+      flops += (cost.flops + ir::kFlopsPerTranscendental * cost.transcendentals) /
+               std::max(ir::Elements(op.results[0].get()), 1.0);
+      stays = flops < kLeastFlopsToKeep || bytes > spare_bytes;
+      if (!stays) spare_bytes -= bytes;
+    }
     // Each side of the loop's edge gets its own, so that a later op, such as a sum, may still
     // leave. A copy that nothing uses is dead.
-    if ((IsFreeWhenFused(op) || bytes - source_bytes > kMaxGrowthBytes) && !stored.contains(&op)) {
+    if (stays) {
       const Op* copy = outside.Clone(op, std::move(operands));
       for (const auto& result : op.results)
-        invariants[result.get()] = {copy->results[result->index].get(), source_bytes};
+        invariants[result.get()] = {copy->results[result->index].get(), source_bytes, flops};
       return {};
     }
 
@@ -98,10 +115,13 @@ void HoistFrom(ir::Block& region, Op& loop, ir::Builder& outside) {
 
 }  // namespace
 
-void HoistInvariants(ir::Block& main) {
-  ir::RewriteAll(main, [](Op& op, ir::Builder& b) -> ir::Replacement {
+void HoistInvariants(ir::Block& main) { HoistCostlyInvariants(main, 0); }
+
+void HoistCostlyInvariants(ir::Block& main, int64_t bytes_per_loop) {
+  ir::RewriteAll(main, [&](Op& op, ir::Builder& b) -> ir::Replacement {
     if (op.opcode != Opcode::kWhile) return {};
-    for (ir::Block& region : op.regions) HoistFrom(region, op, b);
+    int64_t spare_bytes = bytes_per_loop;
+    for (ir::Block& region : op.regions) HoistFrom(region, op, b, spare_bytes);
     return {};
   });
 }

@@ -59,6 +59,9 @@ void MergeDuplicates(ir::Block& main);
 // Moves work that is the same on every trip out of loops. Run SimplifyControlFlow first.
 void HoistInvariants(ir::Block& main);
 
+// The same. It also keeps so many bytes of values that outgrow their sources but are dear to make.
+void HoistCostlyInvariants(ir::Block& main, int64_t bytes_per_loop);
+
 // Where one scalar selects between large carries and their next values, has a case skip the work
 // for those that stay. Run MergeDuplicates and HoistInvariants first.
 void BranchOnSelects(ir::Block& main);

@@ -8,6 +8,9 @@
 namespace tilerun::cpu {
 namespace {
 
+// What a loop may hold so as not to compute it on each trip. More would not stay in a cache.
+constexpr int64_t kHoistedBytes = 32 << 20;
+
 using ir::Block;
 
 // Generated code sums in an order that depends on the kernel, so a copy might have other bits.
@@ -57,7 +60,8 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"select-tiny-updates", with(SelectTinyUpdates, machine), generating},
       {"simplify", passes::Simplify},
       {"merge-duplicates", passes::MergeDuplicates},
-      {"hoist-invariants", passes::HoistInvariants},
+      {"hoist-invariants",
+       [](ir::Block& main) { passes::HoistCostlyInvariants(main, kHoistedBytes); }},
       {"fold-constants", passes::FoldConstants, folding},
       {"simplify-control-flow", passes::SimplifyControlFlow},
       {"branch-on-selects", passes::BranchOnSelects, optimizing},

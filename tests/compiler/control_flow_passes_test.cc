@@ -5,6 +5,8 @@
 
 #include <string>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "compiler/ir/control_flow.h"
 #include "tests/compiler/stages.h"
@@ -90,6 +92,27 @@ TEST(HoistInvariants, ASmallResultMovesOutThoughItsOperandIsTooLarge) {
   EXPECT_EQ(Count(Body(before), kReduce), 1);
   EXPECT_EQ(Count(Body(after), kReduce), 0);
   EXPECT_EQ(Count(Body(after), kMultiply), 0);
+}
+
+TEST(HoistInvariants, ALargeValueMovesOutIfItIsDearAndFits) {
+  const auto left_inside = [](const char* op, int columns) {
+    const std::string text =
+        absl::StrReplaceAll(R"(
+        %wide = stablehlo.broadcast_in_dim %w {broadcast_dimensions = [0]} : tensor<8xNxf32>
+        %ramp = stablehlo.iota {iota_dimension = 1} : tensor<8xNxf32>
+        %large = stablehlo.OP %wide, %ramp : tensor<8xNxf32>
+        %tall = stablehlo.broadcast_in_dim %x {broadcast_dimensions = [0]} : tensor<8xNxf32>
+        %terms = stablehlo.subtract %large, %tall : tensor<8xNxf32>
+        %zero = stablehlo.constant dense<0.0> : tensor<f32>
+        %next = "stablehlo.reduce"(%terms, %zero) )" +
+                                Combiner("add") + " {dimensions = [1]} : tensor<8xf32>",
+                            {{"OP", op}, {"xNx", absl::StrCat("x", columns, "x")}});
+    const ir::Block after = ChangeBy("hoist-invariants", Loop(5, kVector, kVector, text)).after;
+    return Count(Body(after), kAtan2) + Count(Body(after), kMultiply);
+  };
+  EXPECT_EQ(left_inside("atan2", 65536), 0);
+  EXPECT_EQ(left_inside("multiply", 65536), 1);
+  EXPECT_EQ(left_inside("atan2", 16777216), 1);
 }
 
 TEST(CountTrips, ACounterBetweenConstantsGivesTheTrips) {

@@ -181,3 +181,15 @@ def test_a_small_matrix_is_transposed_before_its_loop():
         plain = jax.jit(fn).lower(*args).compile({"engine": "EVALUATOR"})
         np.testing.assert_allclose(compiled(*args), plain(*args), rtol=1e-3)
     assert "f32[9,17]" in compiled.as_text()
+
+
+def test_a_matrix_that_a_loop_only_reads_is_factored_once(tmp_path):
+    def steps(a, x):
+        return lax.fori_loop(0, 5, lambda _, x: jnp.linalg.solve(a, x), x)
+
+    a, x = 2 * np.eye(50, dtype=np.float32)[::-1], np.arange(50, dtype=np.float32)
+    args = jax.device_put((a, x), jax.devices("tilecpu")[0])
+    result = jax.jit(steps, compiler_options={"dump_directory": str(tmp_path)})(*args)
+    np.testing.assert_array_equal(result, x[::-1] / 32)
+    optimised = next(tmp_path.glob("*/*-fuse.mlir")).read_text()
+    assert optimised.index("tilerun.lu") < optimised.index("stablehlo.while")
