@@ -1,6 +1,7 @@
 #include "targets/cpu/step_chooser.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -61,7 +62,18 @@ int64_t ScalarPointsOf(const ir::Block& body, const CpuMachine& machine) {
   return *best > 0 ? std::max(best - gains.begin(), kLeastScalarPoints) : 0;
 }
 
+// The evaluator takes a fifth of a microsecond for an op. This many add little to a run.
+double SpareEvaluatedOps(const ir::Block& main) {
+  const ir::Cost cost = CostOf(main);
+  if (cost.has_unbounded_loop) return std::numeric_limits<double>::infinity();
+  const double microseconds = cost.bytes_accessed / 50'000 + cost.flops / 50'000;
+  return 8 + microseconds / 4;
+}
+
 }  // namespace
+
+StepChooser::StepChooser(const ir::Block& main, config::Engine engine, const CpuMachine& machine)
+    : engine_(engine), machine_(machine), spare_evaluated_ops_(SpareEvaluatedOps(main)) {}
 
 int64_t StepChooser::ScalarPointsIn(const ir::Op* loop) {
   if (loop == nullptr || loop->attributes.Find(ir::Attr::kBlockCount) != nullptr) return 0;
@@ -93,7 +105,8 @@ Step StepChooser::Choose(const ir::Op& op, const ir::Op* loop) {
   if (fills && !in_loop) return {Kind::kMemset, &op};
   if (engine_ == config::AUTO && !in_loop && epilogue == nullptr &&
       !loops::MustBeRoot(*region.ops.back()) && CostOf(op).bytes_accessed <= kMaxEvaluatedBytes &&
-      IsTiny(region)) {
+      IsTiny(region) && spare_evaluated_ops_ > 0) {
+    spare_evaluated_ops_ -= static_cast<double>(region.ops.size());
     return {Kind::kEvaluate, &op};
   }
   std::shared_ptr<const vectorizer::Routine>& shared = routines_[{

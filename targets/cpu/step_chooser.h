@@ -15,8 +15,7 @@ namespace tilerun::cpu {
 // Picks the engine for each op of one program, and lowers its fusions.
 class StepChooser final : public memory::StepChooser {
  public:
-  StepChooser(config::Engine engine, const CpuMachine& machine)
-      : engine_(engine), machine_(machine) {}
+  StepChooser(const ir::Block& main, config::Engine engine, const CpuMachine& machine);
 
   memory::Step Choose(const ir::Op& op, const ir::Op* loop) override;
 
@@ -25,6 +24,7 @@ class StepChooser final : public memory::StepChooser {
 
   config::Engine engine_;
   CpuMachine machine_;
+  double spare_evaluated_ops_;
   absl::flat_hash_map<const ir::Op*, int64_t> scalar_points_;  // By loop.
   // By a fusion's serialized region, whether it is in a loop, its scalar points and its sums.
   absl::flat_hash_map<std::tuple<std::string, bool, int64_t, int, int64_t>,

@@ -90,7 +90,7 @@ absl::StatusOr<CpuTarget::Planned> CpuTarget::OptimizeAndPlan(
   TILERUN_RETURN_IF_ERROR(
       compiler::RunPasses(Passes(options, machine_, CountsTrips()), main, dump));
   ir::NumberOps(main);
-  StepChooser chooser(options.engine(), machine_);
+  StepChooser chooser(main, options.engine(), machine_);
   memory::Plan plan = memory::MakePlan(main, module.donations, chooser);
   return Planned{std::move(main), std::move(plan), std::move(dumper)};
 }

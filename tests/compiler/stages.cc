@@ -56,7 +56,7 @@ config::Options Jit() {
 
 memory::Plan PlanOf(const ir::Block& main, const CpuMachine& machine) {
   ir::NumberOps(main);
-  cpu::StepChooser chooser(config::JIT, machine);
+  cpu::StepChooser chooser(main, config::JIT, machine);
   return memory::MakePlan(main, std::vector<ir::Donation>(main.arguments.size()), chooser);
 }
 

@@ -86,3 +86,17 @@ def test_every_bf16_rounds_as_in_the_evaluator(name, tmp_path):
     expected = jax.jit(getattr(jnp, name), compiler_options={"engine": "EVALUATOR"})(*args)
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(result.astype("f4"), np.asarray(expected).astype("f4"))
+
+
+def test_a_program_of_scalars_spends_little_in_the_evaluator(tmp_path):
+    def fill(x):
+        out = jnp.zeros((20, 20))
+        for i in range(19):
+            y = jnp.sin(x[i] + x[i + 1])
+            out = out.at[i, i + 1].set(y).at[i + 1, i].set(y)
+        return out
+
+    x = jax.device_put(np.arange(20, dtype=np.float32), jax.devices("tilecpu")[0])
+    result = jax.jit(fill, compiler_options={"dump_directory": str(tmp_path)})(x)
+    np.testing.assert_allclose(np.diag(result, -1), np.sin(np.arange(1, 39, 2)), atol=1e-6)
+    assert next(tmp_path.glob("*/*thunks.textproto")).read_text().count("evaluate {") <= 3
