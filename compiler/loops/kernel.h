@@ -74,6 +74,12 @@ struct Variable {
   // Chosen by Vectorize.
   int64_t lane_count = 1;  // Iterations that run at once, in lanes.
   bool unrolled = false;
+  // If set, the iterations of each `count` lanes come as they do when two vectors of complex
+  // numbers are parted within each `per_half` lanes, which is the cheap way to shuffle.
+  struct {
+    int count = 0;
+    int per_half = 0;
+  } paired_lanes;
   Dims cuts;  // Iterations at which a condition changes; the loop is split there.
 
   int64_t trips() const { return CeilDiv(extent, lane_count); }

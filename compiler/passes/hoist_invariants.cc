@@ -23,6 +23,8 @@ using ir::Values;
 
 // A hoisted value is alive for the whole loop, so it may outgrow its sources only this far.
 constexpr ir::Threshold<int64_t> kMaxGrowthBytes(64 << 10);
+constexpr int64_t kMaxCheapPartBytes = 4 << 10;
+constexpr int64_t kLeastTripsForParts = 8;
 
 // With fewer flops for each element, computing it again is as quick as reading it.
 constexpr double kLeastFlopsToKeep = 8;
@@ -44,6 +46,13 @@ bool MayMove(const Op& op) {
          (op.opcode != Opcode::kCustomCall || ir::IsMatrixRoutine(op)) &&
          op.opcode != Opcode::kOptimizationBarrier && op.opcode != Opcode::kRaggedAllToAll &&
          !ir::HasSideEffect(op);
+}
+
+// A copy of one part of a complex array spares a trip little, so it takes many to repay.
+bool IsDearPart(const Op& op, const Op& loop) {
+  return (op.opcode == Opcode::kReal || op.opcode == Opcode::kImag) &&
+         op.shape().byte_size() > kMaxCheapPartBytes &&
+         ir::TripCount(loop).value_or(0) < kLeastTripsForParts;
 }
 
 // The ops whose results are stored, however cheap they are: fusions, and what those read.
@@ -80,7 +89,7 @@ void HoistFrom(ir::Block& region, Op& loop, ir::Builder& outside, int64_t& spare
     if (!MayMove(op)) return {};
     int64_t bytes = 0;
     for (const auto& result : op.results) bytes += result->shape.byte_size();
-    bool stays = IsFreeWhenFused(op) && !stored.contains(&op);
+    bool stays = (IsFreeWhenFused(op) || IsDearPart(op, loop)) && !stored.contains(&op);
     if (!stays && !stored.contains(&op) && bytes - source_bytes > kMaxGrowthBytes) {
       const ir::Cost cost = ir::CostOf(op);
       flops += (cost.flops + ir::kFlopsPerTranscendental * cost.transcendentals) /

@@ -18,7 +18,12 @@ using enum ir::Opcode;
 
 constexpr char kVector[] = "tensor<8xf32>";
 
-const ir::Block& Body(const ir::Block& main) { return First(main, kWhile).regions[1]; }
+// Of the program's own loop, which may have been put in one over blocks.
+const ir::Block& Body(const ir::Block& main) {
+  const ir::Op& loop = First(main, kWhile);
+  const bool is_over_blocks = loop.attributes.Find(ir::Attr::kBlockCount) != nullptr;
+  return is_over_blocks ? Body(loop.regions[1]) : loop.regions[1];
+}
 
 TEST(SimplifyControlFlow, ACarryThatNeverChangesIsOnlyRead) {
   std::string text = Loop(5, kVector, kVector, "%next = stablehlo.add %x, %w : tensor<8xf32>");
@@ -158,7 +163,7 @@ TEST(SplitBatches, EachTaskRunsTheWholeLoopOnItsRows) {
       %next = stablehlo.tanh %mirrored : tensor<512x8xf32>)"));
   const int64_t tasks = First(after, kWhile).Int(ir::Attr::kBlockCount);
   EXPECT_GE(tasks, 8);
-  EXPECT_EQ(ir::TripCount(First(Body(after), kWhile)), 1000);
+  EXPECT_EQ(ir::TripCount(First(First(after, kWhile).regions[1], kWhile)), 1000);
   EXPECT_EQ(First(after, kTanh).shape().dims, (Dims{512 / tasks, 8}));
 }
 

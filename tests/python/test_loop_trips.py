@@ -193,3 +193,17 @@ def test_a_matrix_that_a_loop_only_reads_is_factored_once(tmp_path):
     np.testing.assert_array_equal(result, x[::-1] / 32)
     optimised = next(tmp_path.glob("*/*-fuse.mlir")).read_text()
     assert optimised.index("tilerun.lu") < optimised.index("stablehlo.while")
+
+
+def test_a_long_loop_calls_kernels_of_other_modules(tmp_path):
+    def step(_, x):
+        for i in range(150):
+            x = jnp.roll(x, i % 5 + 1) * 0.5 + x[::-1] * (x[i] > 2) * 0.5 + i % 3
+        return x
+
+    with jax.default_device(jax.devices("tilecpu")[0]):
+        lowered = jax.jit(lambda x: lax.fori_loop(0, 3, step, x)).lower(rows(32).ravel())
+        compiled = lowered.compile({"dump_directory": str(tmp_path)})
+        plain = lowered.compile({"engine": "EVALUATOR"})
+        np.testing.assert_allclose(compiled(rows(32).ravel()), plain(rows(32).ravel()), rtol=1e-5)
+    assert "call void @kernel_" in next(tmp_path.glob("*/*code.ll")).read_text()

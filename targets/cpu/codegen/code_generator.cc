@@ -40,8 +40,9 @@ void EmitFunction(const Function& function, bool fast_math, llvm::Module& module
           ? llvm::FunctionType::get(b.getInt32Ty(), {pointer}, false)
           : llvm::FunctionType::get(b.getVoidTy(), {pointer, b.getInt64Ty(), b.getInt64Ty()},
                                     false);
+  // A loop that calls it may have declared it.
   auto* code =
-      llvm::Function::Create(type, llvm::Function::ExternalLinkage, function.symbol, module);
+      llvm::cast<llvm::Function>(module.getOrInsertFunction(function.symbol, type).getCallee());
   code->setDoesNotThrow();
   code->addFnAttr("denormal-fp-math", "preserve-sign,preserve-sign");
   code->addFnAttr("prefer-vector-width", std::to_string(8 * HostMachine().vectors.bytes));
@@ -102,6 +103,8 @@ std::string CodeGenerator::Add(const vectorizer::Routine& routine) {
 }
 
 std::string CodeGenerator::Add(LoopPlan loop) {
+  for (const memory::Step* step : loop.outlined)
+    loop.symbols[step] = Add(*vectorizer::RoutineOf(*step));
   const LoopPlan& kept = loops_.emplace_back(std::move(loop));
   functions_.push_back({.symbol = absl::StrCat("loop_", functions_.size()),
                         .loop = &kept,

@@ -43,6 +43,17 @@ Dims PartBoundaries(const Variable& variable) {
   return boundaries;
 }
 
+// The iteration that one of `lanes` lanes takes.
+int IterationIn(const Variable& variable, int lane, int lanes) {
+  const auto [count, per_half] = variable.paired_lanes;
+  if (count == 0 || lanes % count != 0) return lane;
+  const int within = lane % count;
+  const int half = within / per_half;
+  const int place = within % per_half;
+  const int from_each = per_half / 2;
+  return lane - within + place / from_each * (count / 2) + half * from_each + place % from_each;
+}
+
 class KernelEmitter {
  public:
   KernelEmitter(llvm::IRBuilderBase& b, const loops::Kernel& kernel, llvm::ArrayRef<Value*> buffers)
@@ -178,7 +189,7 @@ class KernelEmitter {
       index.base_multiple = variable.lane_count;
     }
     for (int lane = 0; lane < lanes; ++lane)
-      index.offsets.push_back((index.base ? 0 : start) + lane);
+      index.offsets.push_back((index.base ? 0 : start) + IterationIn(variable, lane, lanes));
     bindings_[id] = std::move(index);
     bound_.set(id);
   }

@@ -1,7 +1,9 @@
 #include "targets/cpu/codegen/loop_emitter.h"
 
 #include <llvm/ADT/DenseMap.h>
+#include <llvm/IR/Module.h>
 
+#include <algorithm>
 #include <cstddef>
 
 #include "compiler/ir/threshold.h"
@@ -10,6 +12,7 @@
 #include "targets/cpu/codegen/conversions.h"
 #include "targets/cpu/codegen/lanes.h"
 #include "targets/cpu/codegen/routine_emitter.h"
+#include "targets/cpu/machine.h"
 
 namespace tilerun::codegen {
 namespace {
@@ -18,6 +21,15 @@ using llvm::BasicBlock;
 using llvm::Value;
 using memory::BufferId;
 using memory::Step;
+
+// In the machine's instructions, of which one on a long vector makes several.
+size_t LengthOf(const BasicBlock& block) {
+  const size_t bits = size_t{8} * HostMachine().vectors.bytes;
+  size_t length = 0;
+  for (const llvm::Instruction& instruction : block)
+    length += std::max<size_t>(instruction.getType()->getPrimitiveSizeInBits() / bits, 1);
+  return length;
+}
 
 class LoopEmitter {
  public:
@@ -109,7 +121,7 @@ class LoopEmitter {
     // LLVM's time grows with the square of a block's length, and it cannot merge across a poll.
     constexpr ir::Threshold<size_t> kLongBlock(600, /*least=*/20);
     for (const Step& step : steps) {
-      if (b_.GetInsertBlock()->size() > kLongBlock) LeaveIfCancelled();
+      if (LengthOf(*b_.GetInsertBlock()) > kLongBlock) LeaveIfCancelled();
       EmitStep(step);
     }
   }
@@ -130,8 +142,27 @@ class LoopEmitter {
       llvm::SmallVector<Value*, 8> buffers;
       for (const BufferId id : step.inputs) buffers.push_back(pointers_.at(id));
       for (const BufferId id : step.outputs) buffers.push_back(pointers_.at(id));
-      EmitRoutine(b_, *vectorizer::RoutineOf(step), buffers);
+      const vectorizer::Routine& routine = *vectorizer::RoutineOf(step);
+      const auto symbol = plan_.symbols.find(&step);
+      if (symbol == plan_.symbols.end()) return EmitRoutine(b_, routine, buffers);
+      CallKernel(symbol->second, buffers, routine.step_count);
     }
+  }
+
+  // It is a KernelFunction, which may be in another module.
+  void CallKernel(const std::string& symbol, llvm::ArrayRef<Value*> buffers, int64_t steps) {
+    llvm::Type* pointer = b_.getPtrTy();
+    if (table_ == nullptr) {
+      size_t most = 0;
+      for (const Step* step : plan_.outlined)
+        most = std::max(most, step->inputs.size() + step->outputs.size());
+      table_ = NewSlot(b_, llvm::ArrayType::get(pointer, most));
+    }
+    for (size_t i = 0; i < buffers.size(); ++i)
+      b_.CreateStore(buffers[i], b_.CreateConstGEP1_64(pointer, table_, i));
+    const llvm::FunctionCallee kernel = b_.GetInsertBlock()->getModule()->getOrInsertFunction(
+        symbol, b_.getVoidTy(), pointer, b_.getInt64Ty(), b_.getInt64Ty());
+    b_.CreateCall(kernel, {table_, b_.getInt64(0), b_.getInt64(steps)});
   }
 
   void EmitCall(int callee) {
@@ -178,6 +209,7 @@ class LoopEmitter {
   Value* context_;
   Value* cancelled_ = nullptr;
   Value* counters_ = nullptr;
+  Value* table_ = nullptr;  // Of the buffers of the kernel that is called next.
   BasicBlock* cancel_exit_ = nullptr;
   BasicBlock* failure_exit_ = nullptr;
   llvm::DenseMap<BufferId, Value*> memory_;    // Where each buffer is outside the loop,

@@ -14,7 +14,9 @@ using memory::Step;
 // Past these, a call costs little beside the work, and lets identical kernels share their code.
 constexpr ir::Threshold<double> kMaxInlineCycles(1500);
 constexpr ir::Threshold<int64_t> kMaxInlineBytes(64 << 10);
-// LLVM's time grows faster than a function's size.
+// In a loop of this many nodes, only the briefest kernels are inline, and only up to the next size.
+constexpr ir::Threshold<double> kLongLoopNodes(1000, /*least=*/20);
+constexpr ir::Threshold<double> kMaxBriefCycles(100);
 constexpr ir::Threshold<double> kMaxInlineNodes(6000, /*least=*/50);
 constexpr int64_t kMaxLocalBytes = 128;
 
@@ -34,9 +36,13 @@ LoopPlan::LoopPlan(const Step& loop, const std::vector<memory::Buffer>& buffers)
     if (IsOverBlocks(step) && &step != &loop) return false;
     if (routine == nullptr)
       return step.kind == Step::Kind::kWhile || step.kind == Step::Kind::kCase;
-    return routine->sums.parts == 0 && routine->cycles <= kMaxInlineCycles &&
-           inline_nodes <= kMaxInlineNodes;
+    return routine->sums.parts == 0 && routine->cycles <= kMaxInlineCycles;
   };
+  double small_nodes = 0;
+  memory::Walk(loop, [&](const Step& step) {
+    if (step.dispatch != nullptr && is_inline(step))
+      small_nodes += vectorizer::RoutineOf(step)->node_count;
+  });
 
   const std::set<BufferId> carried(loop.outputs.begin(), loop.outputs.end());
   std::set<BufferId> written_inside;
@@ -54,8 +60,14 @@ LoopPlan::LoopPlan(const Step& loop, const std::vector<memory::Buffer>& buffers)
       return;
     }
     const vectorizer::Routine* routine = vectorizer::RoutineOf(step);
-    inline_nodes += routine ? routine->node_count : 1;
-    if (routine != nullptr && routine->UsesLanes()) {
+    const bool is_outlined = routine != nullptr && small_nodes > kLongLoopNodes &&
+                             (routine->cycles > kMaxBriefCycles || inline_nodes > kMaxInlineNodes);
+    inline_nodes += routine != nullptr && !is_outlined ? routine->node_count : 1;
+    if (is_outlined) {
+      outlined.push_back(&step);
+      in_memory.insert(step.inputs.begin(), step.inputs.end());
+      in_memory.insert(step.outputs.begin(), step.outputs.end());
+    } else if (routine != nullptr && routine->UsesLanes()) {
       in_lanes.insert(step.inputs.begin(), step.inputs.end());
       in_lanes.insert(step.outputs.begin(), step.outputs.end());
     }

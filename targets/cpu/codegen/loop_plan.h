@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "compiler/memory/plan.h"
@@ -23,6 +24,11 @@ struct LoopPlan {
 
   std::vector<const memory::Step*> callees;
   std::vector<Counter> counters;
+
+  // Small kernels that stay functions of their own, as LLVM's time grows faster than a function's
+  // size. The loop's code calls them by name, and whoever collects the functions gives the names.
+  std::vector<const memory::Step*> outlined;
+  std::map<const memory::Step*, std::string> symbols;
 
   // Small buffers that only the function's own code touches. They live on its stack, and so mostly
   // in registers: loaded before the loop if they have a value then, stored after it if carried.

@@ -119,7 +119,9 @@ class ComplexExpander {
       const std::optional<Complex> parts = ComplexResult(op, b);
       if (!parts) return {};
       Value* z = Pair(*parts);
-      if (uses_.Count(op.result()) > 1 && z->shape.element_count() > 1 && !IsReal(z))
+      const bool reads_once = op.opcode == Opcode::kDotGeneral;  // For both parts.
+      if ((uses_.Count(op.result()) > 1 || reads_once) && z->shape.element_count() > 1 &&
+          !IsReal(z))
         shared_.insert(z);
       return ir::ReplaceWith(z);
     });
@@ -231,8 +233,8 @@ class ComplexExpander {
 
   ir::Block& block_;
   const ir::Uses uses_;
-  // These have several users. They stay whole, so that one kernel computes both parts, and stores
-  // them once.
+  // These have several users, or are dear. They stay whole, so that one kernel computes both parts,
+  // and stores them once.
   absl::flat_hash_set<const Value*> shared_;
 };
 

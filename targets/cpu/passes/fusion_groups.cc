@@ -282,6 +282,10 @@ class Grouper {
   bool DelaysAnUpdate(const Op& op, int position) const {
     if (op.opcode == Opcode::kReshape) return false;
     return std::ranges::any_of(op.operands, [&](const Value* operand) {
+      // Or each part's product would be a kernel of its own, and read the array again.
+      const Op* product = ir::ProducerIf(operand, Opcode::kDotGeneral);
+      if (op.opcode == Opcode::kComplex && product != nullptr && DelaysAnUpdate(*product, position))
+        return true;
       if (ir::SplatOf(operand) != nullptr) return false;  // Each user makes its own.
       const Value* array = ir::BaseOf(operand);
       if (array->producer != nullptr && TakesAPart(*array->producer))

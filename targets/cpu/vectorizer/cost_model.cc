@@ -18,6 +18,12 @@ constexpr double kWaitPerOp = 5;
 constexpr double kCacheMissCost = 12;
 constexpr double kStreamCost = 0.5;  // Rows that are read side by side compete for cache sets.
 constexpr double kCyclesPerUnit = 0.5;
+constexpr double kFloatLatency = 6;  // On average, with the moves and masks among those ops.
+constexpr double kIntegerLatency = 2;
+// A core hides the rest of a trip's chain of latencies behind the next trips.
+constexpr double kExposedLatency = 0.8;
+// Copies of more code than this take too long to compile for what they hide.
+constexpr double kMostHidingCost = 500;
 
 constexpr int64_t kLineBytes = 64;
 // Threads gain from sharing the traffic to caches and memory as well as the arithmetic.
@@ -67,6 +73,22 @@ CostModel::CostModel(const Kernel& kernel, const CpuMachine& machine)
     }
     items_.push_back(item);
     if (node.kind == NodeKind::kReduce) add_loops(kernel.nests[node.immediate], item.loop);
+  }
+  FindChains();
+}
+
+void CostModel::FindChains() {
+  chains_.resize(kernel_.variables.size());
+  std::vector<double> ready(kernel_.nodes.size());
+  for (const Item& item : std::views::reverse(items_)) {
+    if (item.node == nullptr || item.node->kind != NodeKind::kCompute || item.loop < 0) continue;
+    double& own = ready[item.node - kernel_.nodes.data()];
+    for (const NodeId operand : item.node->operands) {
+      if (kernel_.dependencies[operand][item.loop]) own = std::max(own, ready[operand]);
+    }
+    const int cost = item.node->op.Cost();
+    own += cost * (IsFloat(item.node->op.operand_type) ? kFloatLatency : kIntegerLatency);
+    chains_[item.loop] = std::max(chains_[item.loop], own);
   }
 }
 
@@ -241,6 +263,7 @@ double CostModel::ScatterWait() const {
 CostModel::Estimate CostModel::Evaluate() const {
   Estimate estimate = {.cycles = ScatterWait()};
   for (const VariableId loop : depth_order_) estimate.cycles += kLoopOverhead * Executions(loop);
+  absl::InlinedVector<double, 8> trip_costs(chains_.size());  // By loop.
   for (const Item& item : items_) {
     const double vectors = Vectors(Lanes(item.dependencies), item.element_bytes);
     // LLVM takes very long over vectors of hundreds of narrow lanes.
@@ -258,6 +281,7 @@ CostModel::Estimate CostModel::Evaluate() const {
     }
     estimate.cycles += Executions(item.loop) * cost;
     estimate.instructions += Copies(item.loop) * cost;
+    if (item.loop >= 0) trip_costs[item.loop] += cost;
     if (item.buffer_bytes > machine_.l1_bytes) {
       const double parts = item.node == nullptr ? static_cast<double>(item.part_count) : 1;
       const double touched =
@@ -265,6 +289,11 @@ CostModel::Estimate CostModel::Evaluate() const {
       estimate.cycles +=
           kCostPerStreamedByte * std::min(touched, static_cast<double>(item.buffer_bytes));
     }
+  }
+  for (const VariableId loop : depth_order_) {
+    const double wait =
+        std::min(kExposedLatency * chains_[loop], kMostHidingCost) - trip_costs[loop];
+    if (wait > 0) estimate.cycles += Executions(loop) * wait;
   }
   estimate.cycles *= kCyclesPerUnit;
   return estimate;

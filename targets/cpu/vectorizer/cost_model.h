@@ -37,6 +37,7 @@ class CostModel {
     int64_t part_count = 1;
   };
 
+  void FindChains();
   VariableId InnermostOf(const VariableSet& variables) const;
   double Lanes(const VariableSet& variables) const;
   double Vectors(double lanes, int element_bytes) const;
@@ -52,6 +53,7 @@ class CostModel {
   std::vector<VariableId> depth_order_;  // Every loop after those around it.
   std::vector<VariableId> parents_;      // By variable; -1 for the outermost.
   std::vector<Item> items_;
+  std::vector<double> chains_;  // By loop, the longest wait of its own ops for each other.
 };
 
 }  // namespace tilerun::vectorizer

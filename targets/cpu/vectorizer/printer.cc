@@ -50,8 +50,9 @@ class StagePrinter {
       const Variable& variable = kernel_.variables[id];
       const bool is_shared =
           &nest == &kernel_.root() && std::cmp_less(bound.count(), kernel_.stepped_loops);
-      StrAppendFormat(&out_, "%sfor i%d < %d%s%s%s%s:\n", indent, id, variable.extent,
+      StrAppendFormat(&out_, "%sfor i%d < %d%s%s%s%s%s:\n", indent, id, variable.extent,
                       variable.lane_count > 1 ? StrCat(", ", variable.lane_count, " lanes") : "",
+                      variable.paired_lanes.count > 0 ? ", paired" : "",
                       variable.unrolled ? ", unrolled" : "", is_shared ? ", in steps" : "",
                       variable.is_sifted ? ", sifted" : "");
       indent += "  ";

@@ -119,6 +119,36 @@ void ChooseUnrolling(Kernel& kernel, const CpuMachine& machine, double repeats) 
   }
 }
 
+// Independent iterations may take the lanes in any order. One order saves complex arrays a shuffle
+// across a vector, and costs real arrays one.
+void ChooseLaneOrder(Kernel& kernel, const CpuMachine& machine) {
+  constexpr int kShuffledBytes = 16;
+  if (kernel.lane_order.empty() || kernel.root().combiner != nullptr) return;
+  const VariableId id = kernel.lane_order.back();
+  const auto is_real = [](int64_t parts) { return parts == 1; };
+  if (!kernel.variables[id].may_use_threads || std::ranges::all_of(kernel.part_counts, is_real))
+    return;
+  const CostModel model(kernel, machine);
+  int gain = 0;
+  int width = 0;
+  const auto add = [&](int64_t buffer, const Index& index, int accesses) {
+    const int64_t parts = kernel.part_counts[buffer];
+    if (model.Stride(index, id) != parts) return;
+    gain += parts == 1 ? -accesses : accesses;
+    if (parts > 1) width = ByteWidth(kernel.buffers[buffer].type);
+  };
+  for (const NodeId live : kernel.live) {
+    const Node& node = kernel.nodes[live];
+    if (node.kind == NodeKind::kLoad) add(node.immediate, node.index, 1);
+  }
+  for (const Nest& nest : kernel.nests) {
+    for (const Store& store : nest.stores)
+      add(store.buffer, store.offset, static_cast<int>(store.parts.size()));
+  }
+  if (gain > 0)
+    kernel.variables[id].paired_lanes = {machine.vectors.bytes / width, kShuffledBytes / width};
+}
+
 void ChooseSteps(Kernel& kernel) {
   const int64_t wanted = kernel.stepped_loops > 0 ? 1 : TasksFor(kernel.cycles);
   int level = 0;
@@ -149,6 +179,7 @@ void Vectorize(Kernel& kernel, const CpuMachine& machine, Usage usage) {
     for (Variable& variable : kernel.variables) variable.unrolled = true;
   } else {
     ChooseCuts(kernel);
+    ChooseLaneOrder(kernel, machine);
     ChooseUnrolling(kernel, machine, usage.repeats);
   }
   ChooseSteps(kernel);
