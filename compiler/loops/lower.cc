@@ -104,7 +104,8 @@ class Lowering {
     Indices update(update_dims.size());
     const Dims outer = map.OuterPositions();
     for (const int64_t d : ir::Join(map.BatchingPositions(), outer))
-      update[d] = nests_.Loop({&op, d}, update_dims[d], {.may_use_lanes = plan.owner_count == 1});
+      update[d] = nests_.Loop({&op, d}, update_dims[d],
+                              {.may_use_lanes = plan.parts_in_lanes && plan.owner_count == 1});
     for (const int64_t d : map.start_positions) {
       if (!ir::Contains(map.BatchingPositions(), d)) {
         update[d] = nests_.Loop({&op, d}, update_dims[d], InOrder());

@@ -33,6 +33,7 @@ ScatterPlan::ScatterPlan(const ir::Op& scatter) {
   window_elements = size(map.window_positions) / size(map.OuterPositions());
   window_bytes = window_elements * ByteWidth(updates.type);
   in_lanes = window_elements == 1 && scatter.results.size() == 1;
+  parts_in_lanes = parts > kMostOwners || updates.byte_size() < kLeastSharedBytes;
 
   if (has_enough_parts() || windows <= 1 || updates.byte_size() < kLeastSharedBytes ||
       (!is_wide() && scatter.shape().byte_size() / parts <= kCachedBytes)) {

@@ -25,6 +25,8 @@ struct ScatterPlan {
 
   // Starts and updates are computed in vectors, and only then applied one by one.
   bool in_lanes = false;
+  // Parts may go in lanes too, unless threads need them all.
+  bool parts_in_lanes = true;
 
   int64_t owner_count = 1;      // At most. Any number of threads may take several shares each.
   int64_t owned_dimension = 0;  // Of the operand.

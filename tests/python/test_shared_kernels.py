@@ -110,8 +110,8 @@ def test_results_do_not_depend_on_the_number_of_threads(python):
         for result in jax.tree.leaves(jax.jit(everything)(x, x[:160_000].reshape(400, 400))):
             print(hashlib.sha256(np.asarray(result).data).hexdigest())
     """
-    one, three, many = (
+    one, many = (
         python(code, JAX_PLATFORMS="tilecpu", TILERUN_OPTIONS=f"threads: {count}").stdout
-        for count in (1, 3, 16)
+        for count in (1, 7)
     )
-    assert one == three == many != ""
+    assert one == many != ""

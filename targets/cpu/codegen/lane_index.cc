@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "targets/cpu/codegen/scalar_lanes.h"
 
 namespace tilerun::codegen {
 namespace {
@@ -70,6 +71,10 @@ Value* LaneIndex::ToValue(IRBuilderBase& b, int bits) const {
   return varying == nullptr ? sum : b.CreateAdd(b.CreateTrunc(varying, sum->getType()), sum);
 }
 
+Value* LaneIndex::ToOffsets(IRBuilderBase& b) const {
+  return ToValue(b, llvm::isInt<32>(range.high) ? 32 : 64);
+}
+
 LaneIndex LaneIndex::Quotient(IRBuilderBase& b, int64_t divisor) const {
   const loops::Range divided = {FloorDiv(range.low, divisor), FloorDiv(range.high, divisor)};
   if (varying != nullptr || base_multiple % divisor != 0) {
@@ -122,8 +127,14 @@ Value* LaneIndex::InRange(IRBuilderBase& b, int64_t limit) const {
 
 Value* LaneIndex::Load(IRBuilderBase& b, llvm::Type* element, Value* buffer) const {
   if (varying != nullptr) {
-    return b.CreateMaskedGather(WithLanes(element, LaneCount(layout)),
-                                b.CreateGEP(element, buffer, ToValue(b, 64)), AlignmentOf(element));
+    const ScalarLanes each(b, ToOffsets(b));
+    Value* lanes = llvm::PoisonValue::get(WithLanes(element, LaneCount(layout)));
+    for (int lane = 0; lane < LaneCount(layout); ++lane) {
+      Value* place = b.CreateGEP(element, buffer, b.CreateZExt(each.At(b, lane), b.getInt64Ty()));
+      lanes = b.CreateInsertElement(
+          lanes, b.CreateAlignedLoad(element, place, AlignmentOf(element)), lane);
+    }
+    return lanes;
   }
   return LoadLanes(b, element, base ? b.CreateGEP(element, buffer, base) : buffer, offsets);
 }

@@ -28,6 +28,8 @@ struct LaneIndex {
 
   // One integer of this width for each lane.
   llvm::Value* ToValue(llvm::IRBuilderBase& b, int bits) const;
+  // The same in 32 bits if that holds any offset in a buffer, which is never negative, else in 64.
+  llvm::Value* ToOffsets(llvm::IRBuilderBase& b) const;
 
   // These mean what the kernel nodes of the same names do.
   LaneIndex Quotient(llvm::IRBuilderBase& b, int64_t divisor) const;

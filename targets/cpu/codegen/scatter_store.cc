@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "targets/cpu/codegen/control_flow.h"
 #include "targets/cpu/codegen/conversions.h"
+#include "targets/cpu/codegen/scalar_lanes.h"
 
 namespace tilerun::codegen {
 
@@ -83,51 +84,52 @@ void ScatterStore::Emit(llvm::IRBuilderBase& b) const {
     after = combiner.Apply(b, before, updates);
   }
   after[0] = AsStored(b, after[0], type);
-  offset.Store(b, after, buffer, ConditionInLanes(b));
-}
-
-Value* ScatterStore::ConditionInLanes(llvm::IRBuilderBase& b) const {
   const bool is_shared = condition != nullptr && LaneCount(condition) == 1;
-  return is_shared ? Spread(b, condition, {}, offset.layout) : condition;
+  offset.Store(b, after, buffer, is_shared ? Spread(b, condition, {}, offset.layout) : condition);
 }
 
-// The lanes go through the stack, since loads are cheaper than taking a vector apart. Volatile ones
-// stay loads.
 void ScatterStore::EmitInOrder(llvm::IRBuilderBase& b) const {
   const ElementType type = combiner.type;
   llvm::Type* element = MemoryType(b, type);
   const int lanes = LaneCount(offset.layout);
   const auto part_count = static_cast<int>(updates.size());
-  const auto spill = [&](Value* vector) {
-    Value* slot = NewSlot(b, vector->getType());
-    b.CreateStore(vector, slot);
-    return slot;
+  std::vector<ScalarLanes> parts;
+  for (Value* part : updates) parts.emplace_back(b, AsStored(b, part, type));
+  const auto update = [&](Value* lane, Value* place) {
+    ScatterStore one = {
+        .combiner = combiner, .buffer = place, .offset = LaneIndex::Constant({}, 0)};
+    for (const ScalarLanes& part : parts)
+      one.updates.push_back(AsComputed(b, part.At(b, lane), type));
+    one.Emit(b);
   };
 
-  Value* places = b.CreateGEP(element, buffer, offset.ToValue(b, 64));
+  llvm::BasicBlock* after = NewBlock(b);
   if (condition != nullptr) {
+    llvm::BasicBlock* all_hold = NewBlock(b);
+    llvm::BasicBlock* some_fail = NewBlock(b);
+    b.CreateCondBr(LaneCount(condition) == 1 ? condition : b.CreateAndReduce(condition), all_hold,
+                   some_fail);
+    b.SetInsertPoint(some_fail);
     // Each lane drops its update in a place of its own, so that no two wait for each other.
     LaneIndex own = LaneIndex::Constant(offset.layout, 0);
     for (int lane = 0; lane < lanes; ++lane) own.offsets[lane] = int64_t{lane} * part_count;
     Value* dropped = NewSlot(b, WithLanes(element, lanes * part_count));
-    places = b.CreateSelect(ConditionInLanes(b), places,
-                            b.CreateGEP(element, dropped, own.ToValue(b, 64)));
+    const ScalarLanes places(
+        b, b.CreateSelect(condition, b.CreateGEP(element, buffer, offset.ToValue(b, 64)),
+                          b.CreateGEP(element, dropped, own.ToValue(b, 64))));
+    EmitCountedLoop(b, b.getInt64(0), b.getInt64(lanes),
+                    [&](Value* lane) { update(lane, places.At(b, lane)); });
+    b.CreateBr(after);
+    b.SetInsertPoint(all_hold);
   }
-  places = spill(places);
-  LlvmValues spilled;
-  for (Value* part : updates) spilled.push_back(spill(AsStored(b, part, type)));
-
+  const ScalarLanes offsets(b, offset.ToOffsets(b));
   for (int lane = 0; lane < lanes; ++lane) {
-    const auto reload = [&](llvm::Type* lane_type, Value* slot) {
-      return b.CreateLoad(lane_type, b.CreateConstGEP1_64(lane_type, slot, lane),
-                          /*isVolatile=*/true);
-    };
-    ScatterStore one = {.combiner = combiner,
-                        .buffer = reload(b.getPtrTy(), places),
-                        .offset = LaneIndex::Constant({}, 0)};
-    for (Value* part : spilled) one.updates.push_back(AsComputed(b, reload(element, part), type));
-    one.Emit(b);
+    update(b.getInt64(lane),
+           b.CreateGEP(element, buffer, b.CreateZExt(offsets.At(b, lane), b.getInt64Ty())));
   }
+  b.CreateBr(after);
+  after->moveAfter(b.GetInsertBlock());
+  b.SetInsertPoint(after);
 }
 
 void EmitSiftedLoop(llvm::IRBuilderBase& b, int64_t begin, int64_t end,

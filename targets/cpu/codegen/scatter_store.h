@@ -14,7 +14,6 @@ struct ScatterStore {
   void Emit(llvm::IRBuilderBase& b) const;
   // One lane after another.
   void EmitInOrder(llvm::IRBuilderBase& b) const;
-  llvm::Value* ConditionInLanes(llvm::IRBuilderBase& b) const;
 
   Combiner combiner;  // Without a region, the updates overwrite.
   llvm::Value* buffer = nullptr;

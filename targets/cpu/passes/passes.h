@@ -25,7 +25,8 @@ void SplitBatches(ir::Block& main, const CpuMachine& machine);
 // to copies of their own, which threads can share, and then reduces those.
 void SplitScatters(ir::Block& main);
 
-// Cuts a long scan into blocks, which threads can share. Each starts from a scan of their totals.
+// Cuts a long scan into blocks, which threads can share. Each starts from a scan of their totals,
+// so this alone makes scans that have an init for each line.
 void SplitScans(ir::Block& main);
 
 // Rewrites arithmetic and functions on complex numbers as arithmetic on their parts. Kernels
