@@ -107,6 +107,36 @@ def test_eigh_reads_one_triangle(n, lower, dtype):
     assert_close(vectors * values @ vectors.conj().T, a)
 
 
+def tridiagonal(main, beside):
+    return np.diag(main) + np.diag(beside, 1) + np.diag(beside, -1)
+
+
+def with_values(values):
+    q = np.linalg.qr(normal((len(values),) * 2, np.float64)).Q
+    return q * values @ q.T
+
+
+CLOSE_VALUES = {
+    "diagonal": lambda: np.diag(np.arange(130.0) % 7),
+    "second differences": lambda: tridiagonal(np.full(200, 2.0), np.full(199, -1.0)),
+    "glued pairs": lambda: tridiagonal(
+        abs(np.arange(210.0) % 21 - 10), np.where(np.arange(209) % 21 == 20, 1e-6, 1)
+    ),
+    "clusters": lambda: with_values(np.arange(150) % 3 + 1e-9 * np.arange(150)),
+    "graded": lambda: with_values(np.logspace(-20, 0, 150)),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", CLOSE_VALUES)
+def test_eigh_keeps_vectors_of_close_values_orthogonal(name, dtype):
+    a = CLOSE_VALUES[name]().astype(dtype)
+    values, vectors = jax.device_get(jnp.linalg.eigh(a))
+    assert_close(values, np.linalg.eigvalsh(a))
+    assert_orthonormal(vectors)
+    assert_close(vectors * values @ vectors.T, a)
+
+
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("shape", SHAPES[1:])
 def test_svd(shape, dtype):

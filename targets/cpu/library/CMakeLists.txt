@@ -10,6 +10,7 @@ tilerun_library(kernels
           library_kernel.cc linear_systems.cc matrix_routine.cc ordering_simd.cc radix_sort.cc
           ragged_batches.cc random_key.cc rounding_key.cc sort.cc sparse_product.cc top_k.cc trap.cc
           dense/lines.cc dense/matrix.cc dense/reflectors.cc dense/spectra.cc dense/triangles.cc
+          dense/tridiagonal.cc
           ${products}
   DEPS tilerun_cpu_machine tilerun_eval tilerun_ffi tilerun_ir hwy::hwy hwy::hwy_contrib
        ${CMAKE_DL_LIBS})

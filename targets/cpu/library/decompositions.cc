@@ -80,8 +80,10 @@ template <typename T>
 bool Eigh(const MatrixProblem& p) {
   const auto whole = Matrix<T>::Of(p.operand<T>(0), p.n, p.n);
   const Matrix<T> lower = p.flags[0] == 'L' ? whole : whole.Adjoint();
-  if (p.n >= kLeastSharedSide && IsWellScaled(lower, /*is_hermitian=*/true))
-    return FindEigenpairs(lower, p.result<RealOf<T>>(1), Matrix<T>::Of(p.result<T>(0), p.n, p.n));
+  if (p.n >= kLeastSharedSide && IsWellScaled(lower, /*is_hermitian=*/true) &&
+      FindEigenpairs(lower, p.result<RealOf<T>>(1), Matrix<T>::Of(p.result<T>(0), p.n, p.n))) {
+    return true;
+  }
   T* a = p.CopyToResult<T>(0, 0, p.size());
   return p.n == 0 || Call<T, "syevd", "heevd">(kRowMajor, 'V', p.flags[0], p.n, a, p.n,
                                                p.result<RealOf<T>>(1)) == 0;

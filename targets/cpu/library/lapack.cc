@@ -53,10 +53,11 @@ absl::Status LoadLapack() {
   return absl::OkStatus();
 }
 
-void* lapack::FindSymbol(char type, std::string_view name) {
+void* lapack::FindSymbol(std::string_view interface, char type, std::string_view name) {
   Library& library = TheLibrary();
   const std::scoped_lock lock(library.mutex);
-  const std::string full_name = std::string("scipy_LAPACKE_").append(1, type).append(name);
+  const std::string full_name =
+      std::string("scipy_").append(interface).append(1, type).append(name);
   void* symbol = dlsym(library.handle, full_name.c_str());
   TILERUN_CHECK(symbol != nullptr);
   return symbol;

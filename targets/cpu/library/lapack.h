@@ -36,22 +36,29 @@ struct Name {
 };
 
 // LoadLapack must have succeeded.
-void* FindSymbol(char type, std::string_view name);
+void* FindSymbol(std::string_view interface, char type, std::string_view name);
 
 template <typename T>
-void* Find(std::string_view name) {
+void* Find(std::string_view interface, std::string_view name) {
   constexpr bool kIsSingle = std::is_same_v<decltype(std::real(T())), float>;
-  return FindSymbol((kIsComplex<T> ? "zc" : "ds")[kIsSingle ? 1 : 0], name);
+  return FindSymbol(interface, (kIsComplex<T> ? "zc" : "ds")[kIsSingle ? 1 : 0], name);
 }
 
 // Calls the LAPACKE function for T, and returns its `info`. The arguments must have exactly the
 // types that lapacke.h gives.
 template <typename T, Name kReal, Name kComplex = kReal, typename... Arguments>
 int Call(Arguments... arguments) {
-  static void* const symbol = Find<T>(kIsComplex<T> ? kComplex.text : kReal.text);
+  static void* const symbol = Find<T>("LAPACKE_", kIsComplex<T> ? kComplex.text : kReal.text);
   const int info = reinterpret_cast<int (*)(Arguments...)>(symbol)(arguments...);
   if (info == -1010 || info == -1011) throw std::bad_alloc();  // For work space, or a transpose.
   return info;
+}
+
+// For an auxiliary routine, which has no C interface.
+template <typename T, Name kName, typename... Arguments>
+void CallFortran(Arguments*... arguments) {
+  static void* const symbol = Find<T>("", kName.text);
+  reinterpret_cast<void (*)(Arguments*...)>(symbol)(arguments...);
 }
 
 }  // namespace lapack

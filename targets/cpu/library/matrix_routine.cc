@@ -19,7 +19,7 @@ namespace {
 using Sizes = std::map<char, int64_t>;
 
 // OpenBLAS has work space for a fixed number of callers.
-constexpr int64_t kMaxTasks = 32;
+constexpr int64_t kMostLapackTasks = 32;
 
 // LAPACK counts elements in an int, and its work space takes up to about five squares of k.
 constexpr int64_t kMaxElements = std::numeric_limits<int>::max();
@@ -80,10 +80,11 @@ LaneSolver LaneSolverFor(LaneForm form, const Shape& batch, const MatrixProblem&
 
 class MatrixKernel final : public LibraryKernel {
  public:
-  MatrixKernel(const ir::Op& op, int64_t batch, MatrixSolver solver, LaneForm form,
+  MatrixKernel(const ir::Op& op, int64_t batch, MatrixSolver solver, const MatrixRoutine& routine,
                LaneSolver in_lanes, const MatrixProblem& problem)
       : op_(op), batch_(batch), solver_(solver), in_lanes_(in_lanes), problems_{problem} {
     if (batch == 0) return;
+    const LaneForm form = routine.in_lanes;
     for (size_t i = 0; i < op.operands.size(); ++i) {
       problems_.operand_elements.at(i) = op.operand_shape(i).element_count() / batch;
       operand_bytes_.push_back(op.operand_shape(i).byte_size() / batch);
@@ -99,7 +100,8 @@ class MatrixKernel final : public LibraryKernel {
         in_lanes.lanes > 0 ? static_cast<double>(problem.size()) + work / (problem.k() > 8 ? 8 : 2)
                            : (problem.k() > 8 || Iterates(form) ? 1000 : 50) + work;
     const int64_t threads = UsefulThreads(cycles * static_cast<double>(batch));
-    tasks_ = threads == 1 ? 1 : std::min({CeilDiv(batch, AtOnce()), 4 * threads, kMaxTasks});
+    tasks_ = threads == 1 ? 1 : std::min(CeilDiv(batch, AtOnce()), 4 * threads);
+    if (routine.needs_lapack) tasks_ = std::min(tasks_, kMostLapackTasks);
   }
 
   absl::Status Run(const RunInfo&, Operands operands, Results results) const override {
@@ -194,8 +196,7 @@ KernelOr MakeMatrixKernel(const ir::Op& op, const MatrixRoutine& routine) {
     return ir::OpError(loaded.code(), op, std::string(loaded.message()));
   }
   const int index = (IsComplex(type) ? 2 : 0) + (RealType(type) == ElementType::kF64 ? 1 : 0);
-  return std::make_unique<MatrixKernel>(op, batch.element_count(), routine.solvers[index],
-                                        routine.in_lanes,
+  return std::make_unique<MatrixKernel>(op, batch.element_count(), routine.solvers[index], routine,
                                         LaneSolverFor(routine.in_lanes, batch, problem), problem);
 }
 

@@ -164,7 +164,13 @@ class Sort final : public LibraryKernel {
                              stride_ * bytes, tied);
                 });
     const auto permute = [&](Range part) {
-      for (size_t i = 0; i < arrays_.size(); ++i) {
+      // The words hold a key of one digit, which spares reading it all over the row.
+      const bool holds_key = places_.size() == 1 && arrays_[0].bytes == sizeof(uint32_t);
+      for (int64_t i = part.begin; holds_key && i < part.end; ++i) {
+        const auto key = static_cast<uint32_t>(words[i] >> 32);
+        std::memcpy(results[0] + (start + i * stride_) * sizeof(key), &key, sizeof(key));
+      }
+      for (size_t i = holds_key ? 1 : 0; i < arrays_.size(); ++i) {
         const int64_t bytes = arrays_[i].bytes;
         arrays_[i].permute(operands[i] + start * bytes, order.subspan(part.begin, part.size()),
                            stride_ * bytes, results[i] + (start + part.begin * stride_) * bytes);

@@ -190,6 +190,16 @@ struct LineOps {
     Store(last, y + n - kWidth);
   }
 
+  static void Swap(T* x, T* y, int64_t n) {
+    int64_t i = 0;
+    for (; kWidth > 0 && i + kWidth <= n; i += kWidth) {
+      const Vector first = Load(x + i);
+      Store(Load(y + i), x + i);
+      Store(first, y + i);
+    }
+    for (; i < n; ++i) std::swap(x[i], y[i]);
+  }
+
   static HWY_INLINE Vector Magnitudes(const T* at) {
     const Vector parts = hn::Abs(Load(at));
     return kIsComplex<T> ? hn::Add(parts, SwapParts(parts)) : parts;
@@ -230,8 +240,8 @@ struct LineOps {
     }
   }
 
-  static constexpr LineCode<T> kCode = {Subtract, SubtractDots, SubtractMultiples,
-                                        Scale,    FindLargest,  Transpose};
+  static constexpr LineCode<T> kCode = {Subtract, SubtractDots, SubtractMultiples, Scale,
+                                        Swap,     FindLargest,  Transpose};
 };
 
 }  // namespace

@@ -23,6 +23,7 @@ struct LineCode {
   void (*subtract_multiples)(T* y, int64_t step, int64_t count, const T* factors, const T* x,
                              int64_t n);
   void (*scale)(T* y, int64_t n, T factor);
+  void (*swap)(T* x, T* y, int64_t n);
   // The first with the greatest Magnitude. If some are NaN, it is any below n.
   int64_t (*find_largest)(const T* x, int64_t n);
   // to[i * to_step + k] = x[k][i], without conjugation.

@@ -4,10 +4,12 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "targets/cpu/library/dense/lines.h"
 #include "targets/cpu/library/dense/reflectors.h"
+#include "targets/cpu/library/dense/tridiagonal.h"
 #include "targets/cpu/library/lapack.h"
 
 namespace tilerun::library {
@@ -213,11 +215,17 @@ bool FindEigenpairs(const Matrix<T>& a, RealOf<T>* values, const Matrix<T>& vect
   std::vector<T> taus(n);
   Tridiagonalize(reduced, values, beside.data(), taus.data());
   const ColumnMajor<Real> inner(n, n);
-  if (lapack::Call<Real, "stedc">(lapack::kColumnMajor, 'I', AsInt(n), values, beside.data(),
-                                  inner.data, AsInt(inner.column_step)) != 0) {
-    return false;
-  }
-  CopyReal(inner, vectors);
+  if (!DiagonalizeTridiagonal<Real>(values, beside.data(), inner)) return false;
+  std::vector<int64_t> order(n);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int64_t j) { return values[j]; });
+  std::sort(values, values + n);
+  const ColumnMajor<Real> sorted(n, n);
+  ShareRange(n, ProductCycles<Real>(n, 4, 1), [&](Range some) {
+    for (int64_t j = some.begin; j < some.end; ++j)
+      std::copy_n(&inner(0, order[j]), n, &sorted(0, j));
+  });
+  CopyReal(sorted, vectors);
   Reflectors<T>(reduced.Part({1, n}, {0, n - 1}), taus.data()).Multiply(vectors.From(1, 0));
   return true;
 }

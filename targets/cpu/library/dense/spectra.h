@@ -1,5 +1,5 @@
-// Eigenvalues and singular values of large matrices. Threads share the reduction to two or three
-// diagonals, and the way back. LAPACK, which must be loaded, solves what lies between.
+// Eigenvalues and singular values of large matrices. Threads share all but the SVD of a
+// bidiagonal matrix. LAPACK must be loaded.
 //
 // The types are as in matrix.h. Both functions return false if that does not converge.
 #pragma once

@@ -66,8 +66,15 @@ bool FactorCholeskyPanel(const Matrix<T>& panel) {
 template <typename T>
 void SwapRows(const Matrix<T>& a, Range steps, const int32_t* pivots) {
   if (a.column_step == 1) {
+    constexpr int64_t kAhead = 3;
+    const LineCode<T>& code = BestLineCode<T>();
     for (int64_t i = steps.begin; i < steps.end; ++i) {
-      if (pivots[i] != i) std::swap_ranges(&a(i, 0), &a(i, 0) + a.columns, &a(pivots[i], 0));
+      const int64_t later = std::min(i + kAhead, steps.end - 1);
+      for (int64_t j = 0; j < a.columns; j += 64 / sizeof(T)) {
+        __builtin_prefetch(&a(later, j));
+        __builtin_prefetch(&a(pivots[later], j));
+      }
+      if (pivots[i] != i) code.swap(&a(i, 0), &a(pivots[i], 0), a.columns);
     }
     return;
   }
