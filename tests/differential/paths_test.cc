@@ -90,7 +90,7 @@ Paths PathsOf(uint64_t seed, int divisor) {
   options.set_engine(config::JIT);
   EXPECT_OK(compiler::RunPasses(cpu::Passes(config::WithDefaults(options), kMachine), module.main));
   ir::NumberOps(module.main);
-  cpu::StepChooser chooser(main, config::JIT, kMachine);
+  cpu::StepChooser chooser(module.main, config::JIT, kMachine);
   const memory::Plan plan = memory::MakePlan(module.main, module.donations, chooser);
   for (const memory::Step& outer : plan.steps)
     memory::Walk(outer, [&](const memory::Step& step) { AddPathsOfStep(step, plan, paths); });
