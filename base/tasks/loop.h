@@ -83,7 +83,7 @@ class Loop {
       const int64_t all =
           shares.Begin(std::min(first + kSharesInBlock, shares.count)) - shares.Begin(first);
       std::atomic<int64_t>& ended = blocks_[share / kSharesInBlock].ended;
-      if ((ended += tasks) < all) return false;
+      if (ended.fetch_add(tasks) + tasks < all) return false;
       ended.store(0, std::memory_order_relaxed);
       tasks = all;
     }

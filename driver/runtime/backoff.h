@@ -14,7 +14,9 @@ class Backoff {
   using Duration = std::chrono::nanoseconds;
 
   // Whether the next run should be the list.
-  bool Skips() { return skips_left_.load(std::memory_order_relaxed) > 0 && skips_left_-- > 0; }
+  bool Skips() {
+    return skips_left_.load(std::memory_order_relaxed) > 0 && skips_left_.fetch_sub(1) > 0;
+  }
 
   // `work` is the time of all its threads together.
   void NoteGraph(Duration length, Duration work) {

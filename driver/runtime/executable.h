@@ -88,7 +88,7 @@ class TILERUN_API Executable {
   std::span<const Shape> parameter_shapes() const;
   std::span<const Shape> result_shapes() const;
 
-  // Queues one run; a device runs its programs in the order of their launches. The arguments belong
+  // Queues one run, behind those that this thread has launched on the device. The arguments belong
   // to `executor`, in either residency, and need not be ready. Those donated become invalid.
   //
   // If this fails, nothing was queued or donated. A failure of the run itself, or of an argument,

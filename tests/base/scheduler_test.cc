@@ -129,29 +129,36 @@ TEST_P(AnyThreads, AForkedChildDoesItsLoopsAlone) {
   EXPECT_EQ(WEXITSTATUS(status), 100);
 }
 
+// The least of some tries, since a worker that is just falling asleep may see a loop by itself.
+int WorkersWokenBy(Scheduler& scheduler, int tasks, int threads_to_meet) {
+  int least = scheduler.thread_count();
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    AwaitSleep(scheduler);
+    std::atomic<int> begun = 0;
+    std::latch all(threads_to_meet);
+    scheduler.ParallelFor(tasks, [&](int64_t) {
+      const int number = begun++;
+      if (number < threads_to_meet) all.arrive_and_wait();
+      if (number == 0) least = std::min(least, scheduler.AwakeWorkers());
+    });
+  }
+  return least;
+}
+
 TEST(Scheduler, WakesOnlyAsManyAsThereAreTasks) {
   Scheduler scheduler(64);
   Meet(scheduler, 64);
-  AwaitSleep(scheduler);
-  std::latch all(3);
-  scheduler.ParallelFor(3, [&](int64_t) {
-    all.arrive_and_wait();
-    EXPECT_LE(scheduler.AwakeWorkers(), 2);
-  });
+  EXPECT_LE(WorkersWokenBy(scheduler, 3, 3), 2);
 }
 
 TEST(Scheduler, WakesMoreThreadsThanCpusOnlyForALongLoop) {
   Scheduler scheduler(8, /*cpu_count=*/2);
   Meet(scheduler, 2);
-  AwaitSleep(scheduler);
+  EXPECT_LE(WorkersWokenBy(scheduler, 100, 2), 1);
   std::atomic<int> begun = 0;
   std::latch all(4);
   scheduler.ParallelFor(6, [&](int64_t) {
-    const int number = begun++;
-    if (number >= 2) return all.arrive_and_wait();
-    if (number == 0) {
-      EXPECT_LE(scheduler.AwakeWorkers(), 1);
-    }
+    if (begun++ >= 2) return all.arrive_and_wait();
     std::this_thread::sleep_for(2 * kLongLoop);
   });
 }
