@@ -53,9 +53,12 @@ struct Place {
     const int home = rank() % share_count;
     if (!visit(home)) return;
     const int cache = cache_of(seat);
+    // Steps of the golden ratio keep any number of thieves apart, each on a run of its own.
+    const int first = rank() * 618 % 1000 * share_count / 1000;
     for (const bool near : {true, false}) {
-      for (int step = 1; step < share_count; ++step) {
-        const int share = (home + step) % share_count;
+      for (int step = 0; step < share_count; ++step) {
+        const int share = (first + step) % share_count;
+        if (share == home) continue;
         const bool is_near = cache_of((caller_seat + share) % seat_count) == cache;
         if (is_near == near && !visit(share)) return;
       }

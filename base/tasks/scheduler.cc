@@ -168,7 +168,7 @@ bool Scheduler::WorkOn(int index, Notice notice, absl::FunctionRef<bool()> goes_
   Loop& loop = loops_[index];
   ThisThread& self = this_thread;
   const uint64_t outer_lineage = std::exchange(self.lineage, loop.lineage.load());
-  const Shares shares = Shares::Of(notice.tasks, notice.grows != 0 ? 1 : thread_count_);
+  const Shares shares = Shares::Of(notice.tasks, notice.grows != 0 ? 1 : cpu_count_);
   const Place place = {self.seat, loop.caller_seat.load(std::memory_order_relaxed), thread_count_};
   const auto cache_of = [&](int seat) { return caches_[seat].load(std::memory_order_relaxed); };
   const bool has_spares = cpu_count_ < thread_count_;
@@ -240,7 +240,7 @@ bool Scheduler::Share(int64_t count, bool grows, Loop::Job& job) {
   loop.Reserve(thread_count_);
 
   const bool was_busy = SetBusy(true);
-  const int64_t helpers = (grows ? count : Shares::Of(count, thread_count_).count) - 1;
+  const int64_t helpers = (grows ? count : std::min<int64_t>(count, thread_count_)) - 1;
   const ThisThread& self = this_thread;
   demand_ += helpers;
   loop.job = &job;

@@ -218,7 +218,7 @@ TEST(Policy, AThreadStartsOnItsOwnShareAndThenStaysBehindItsCache) {
     order.push_back(share);
     return true;
   });
-  EXPECT_THAT(order, ElementsAre(1, 4, 5, 0, 2, 3, 6, 7));
+  EXPECT_THAT(order, ElementsAre(1, 4, 5, 0, 6, 7, 2, 3));
 }
 
 }  // namespace
