@@ -121,10 +121,10 @@ def test_threads_that_share_a_feed_or_run_collectives_keep_the_order_of_their_ca
 def test_independent_loops_get_temporaries_of_their_own():
     def temporary_bytes(count):
         def loops(x):
-            step = lambda _, x: jnp.sin(3 * x)  # noqa: E731
+            step = lambda _, x: jnp.sin(x) - x.max()  # noqa: E731
             return [lax.fori_loop(0, 100 + i, step, x + i).max() for i in range(count)]
 
         compiled = jax.jit(loops).lower(np.ones(1000, np.float32)).compile()
         return compiled.memory_analysis().temp_size_in_bytes
 
-    assert temporary_bytes(4) >= 4 * 4000 > 3 * temporary_bytes(1)
+    assert temporary_bytes(4) > 3 * temporary_bytes(1) >= 3 * 4000
