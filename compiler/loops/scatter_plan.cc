@@ -12,7 +12,8 @@ namespace {
 
 constexpr ir::Threshold<int64_t> kEnoughParts(12, /*least=*/3);
 constexpr ir::Threshold<int64_t> kWideBytes(128, /*least=*/8);
-constexpr ir::Threshold<int64_t> kLeastSharedBytes(256 << 10);
+// One thread makes the copy that a smaller scatter starts from, and has it in its cache.
+constexpr ir::Threshold<int64_t> kLeastSharedBytes(512 << 10);
 // Narrow updates of a larger part wait for memory, which threads do side by side.
 constexpr ir::Threshold<int64_t> kCachedBytes(512 << 10);
 // Each owner reads all the starts, and must update about this much for each.

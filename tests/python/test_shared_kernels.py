@@ -52,7 +52,7 @@ def test_a_long_scan(name, shape, axis, reverse, tmp_path):
 
 
 # Arrays, and how many rows of updates they take.
-SPARSE = [((400_000,), 150_000), ((40_000, 5), 20_000), ((7, 40), 20_001), ((1000, 100), 1500)]
+SPARSE = [((400_000,), 150_000), ((40_000, 5), 30_000), ((7, 40), 20_001), ((1000, 100), 1500)]
 CROWDED = [((50,), 300_007), ((30, 3), 50_000)]
 
 

@@ -140,11 +140,22 @@ struct StageRun {
   T* to;
 };
 
-HWY_INLINE void FetchSome(LinesAhead& lines, int count) {
+// Another core may hold a line that is about to be written, and must give it up.
+HWY_INLINE void FetchToWrite(const void* line) {
+#if HWY_ARCH_X86
+  asm("prefetchw (%0)" : : "r"(line));  // A CPU that lacks it does nothing.
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
+HWY_INLINE void FetchSome(LinesAhead& out, LinesAhead& in, int count) {
   TILERUN_UNROLL for (int i = 0; i < count; ++i) {
-    __builtin_prefetch(std::bit_cast<const void*>(lines.next + i * lines.step), 0, 2);
+    FetchToWrite(std::bit_cast<const void*>(out.next + i * out.step));
+    __builtin_prefetch(std::bit_cast<const void*>(in.next + i * in.step), 0, 2);
   }
-  lines.next += count * lines.step;
+  out.next += count * out.step;
+  in.next += count * in.step;
 }
 
 // kRadix is 0 for the radices that are not unrolled.
@@ -163,10 +174,8 @@ void RunButterflies(const StageRun<T>& run, LinesAhead* lines) {
   T* to = run.to;
   for (int64_t start = 0; start < span; start += count, to += (radix - 1) * count * kSize) {
     for (int64_t q = 0; q < count; ++q, from += kSize, to += kSize) {
-      if (lines != nullptr && lines[0].next < lines[0].last) {
-        FetchSome(lines[0], (kMaxRadix + 2) / 3);
-        FetchSome(lines[1], (kMaxRadix + 2) / 3);
-      }
+      if (lines != nullptr && lines[0].next < lines[0].last)
+        FetchSome(lines[0], lines[1], (kMaxRadix + 2) / 3);
       Point<T> x[kMaxRadix];
       TILERUN_UNROLL for (int j = 0; j < radix; ++j) x[j] = Point<T>::Load(from + j * span * kSize);
       Butterfly<T, kRadix>(x, radix, radix_roots);

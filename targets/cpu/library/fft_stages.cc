@@ -56,7 +56,10 @@ void Exchange(const FftLines<Complex>& lines, int64_t length, T* points, T real 
       TransposeSquares(d, parts + i, starts, points + i * kN, Multiples{kN});
   } else {
     for (int64_t lane = 0; lane < kN; lane += kSide<T>) {
-      for (int64_t i = 0; i < 2 * transposed; i += kSide<T>) {
+      int64_t i = 0;
+      for (; i + kN <= 2 * transposed; i += kN)
+        TransposeSquares(d, points + i * kN + lane, Multiples{kN}, parts + i, starts + lane);
+      for (; i < 2 * transposed; i += kSide<T>) {
         TransposeSquares(hn::CappedTag<T, kSide<T>>(), points + i * kN + lane, Multiples{kN},
                          parts + i, starts + lane);
       }

@@ -48,7 +48,7 @@ struct FftLanes {
   // At most one is not null. They are for `remix`, and that side has one element more.
   const Complex* mix_inputs = nullptr;
   const Complex* unmix_outputs = nullptr;
-  LinesAhead ahead[2] = {};
+  LinesAhead ahead[2] = {};  // Of `out`, and of the next `in`.
 
   // Two vectors make a point. The first two have room for a line of points and one more, and the
   // third for twice the plan's work_length.
