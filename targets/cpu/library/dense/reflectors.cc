@@ -239,11 +239,13 @@ void ExpandQ(const Matrix<T>& packed, const T* taus, const Matrix<T>& q) {
   Copy(product, q);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `T` names a type.
 #define TILERUN_INSTANTIATE(T)                                         \
   template T MakeReflection(T*, int64_t);                              \
   template void FactorQr(const Matrix<T>&, T*);                        \
   template void ExpandQ(const Matrix<T>&, const T*, const Matrix<T>&); \
   template class Reflectors<T>;
+// NOLINTEND(bugprone-macro-parentheses)
 TILERUN_FOR_EACH_DENSE_TYPE(TILERUN_INSTANTIATE)
 
 }  // namespace tilerun::library
