@@ -68,6 +68,7 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"count-trips", passes::CountTrips},
       {"combine-collectives", with(passes::CombineCollectives, options)},
       {"put-batches-last", with(PutBatchesLast, machine), generating},
+      {"flatten-loop-indices", FlattenLoopIndices, generating},
       {"pack-loop-weights", with(PackLoopWeights, machine), generating},
       {"fuse-multiply-adds", FuseMultiplyAdds, generating_fma},
       {"narrow-barriers", NarrowBarriers},

@@ -156,6 +156,16 @@ TEST(SelectTinyUpdates, OnlyATinyArrayIsSelectedWhole) {
   }
 }
 
+TEST(FlattenLoopIndices, PairsOfIndicesBecomeOffsetsBeforeTheLoop) {
+  const auto [before, after] =
+      ChangeBy("flatten-loop-indices", Loop(9, "tensor<8x4xf32>", "tensor<8x4x2xi32>", R"(
+      %next = stablehlo.gather %x, %w {offset_dims = [], collapsed_slice_dims = [0, 1],
+          start_index_map = [0, 1], index_vector_dim = 2, slice_sizes = [1, 1]} : tensor<8x4xf32>)"));
+  const ir::Value* offsets = First(Body(after), kGather).operands[1];
+  EXPECT_EQ(offsets->shape.dims, (Dims{32, 1}));
+  EXPECT_EQ(offsets->producer, nullptr);
+}
+
 TEST(SplitBatches, EachTaskRunsTheWholeLoopOnItsRows) {
   const auto [before, after] =
       ChangeBy("split-batches", Loop(1000, "tensor<512x8xf32>", kVector, R"(

@@ -207,3 +207,19 @@ def test_a_long_loop_calls_kernels_of_other_modules(tmp_path):
         plain = lowered.compile({"engine": "EVALUATOR"})
         np.testing.assert_allclose(compiled(rows(32).ravel()), plain(rows(32).ravel()), rtol=1e-5)
     assert "call void @kernel_" in next(tmp_path.glob("*/*code.ll")).read_text()
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+def test_places_that_never_change_keep_their_rules_for_the_edges(dtype):
+    def fn(x, places):
+        def step(_, x):
+            read = x.at[*places].get(mode="clip")
+            return x.at[*places].add(read / 2, mode="drop").at[*places[::-1]].max(read, mode="drop")
+
+        return lax.fori_loop(0, 3, step, x)
+
+    args = rows(9), np.random.default_rng(0).integers(-20, 20, (2, 5, 30)).astype(dtype)
+    with jax.default_device(jax.devices("tilecpu")[0]):
+        lowered = jax.jit(fn).lower(*args)
+        plain = lowered.compile({"engine": "EVALUATOR"})
+        np.testing.assert_allclose(lowered.compile()(*args), plain(*args), rtol=1e-6)

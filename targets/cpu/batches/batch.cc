@@ -19,6 +19,7 @@ using ir::Value;
 
 constexpr int64_t kGuessedTrips = 8;
 constexpr size_t kMostBatches = 3;
+constexpr int64_t kMostCopiedBytes = 128 << 20;
 
 void UnshareBroadcasts(ir::Block& block) {
   const auto unshare = [](ir::Values& values, ir::Builder b) {
@@ -198,8 +199,15 @@ std::vector<Batch> LoopCopy::FindBatches(int64_t least_size) const {
   return batches;
 }
 
-bool CarriesDimensionOf(const Op& loop, int64_t least_size) {
-  return std::ranges::any_of(loop.results, [&](const auto& carry) {
+bool IsWorthSearching(const Op& op, int64_t least_size) {
+  if (op.opcode != Opcode::kWhile || op.attributes.Find(ir::Attr::kBlockCount) != nullptr)
+    return false;
+  int64_t spare = kMostCopiedBytes;
+  for (const Value* operand : op.operands) {
+    spare -= operand->shape.byte_size();
+    if (spare < 0) return false;
+  }
+  return std::ranges::any_of(op.results, [&](const auto& carry) {
     return std::ranges::any_of(carry->shape.dims, [&](int64_t size) { return size >= least_size; });
   });
 }

@@ -41,7 +41,9 @@ struct LoopCopy {
   ir::Block block;
 };
 
-bool CarriesDimensionOf(const ir::Op& loop, int64_t least_size);
+// Whether the op is a loop that may have a batch of that size, and whose arrays are not too large
+// to copy.
+bool IsWorthSearching(const ir::Op& op, int64_t least_size);
 
 // Visits the ops of a block and of its loops and cases, with a guess at how often each runs.
 void ForEachRun(const ir::Block& block, absl::FunctionRef<void(ir::Op&, double runs)> visit,

@@ -269,10 +269,7 @@ class Reorderer {
 
 ir::Replacement Reorder(const Op& loop, const CpuMachine& machine, ir::Builder& b) {
   const int64_t least_size = machine.vectors.bytes / 4;
-  if (loop.opcode != Opcode::kWhile || loop.attributes.Find(Attr::kBlockCount) != nullptr ||
-      !CarriesDimensionOf(loop, least_size)) {
-    return {};
-  }
+  if (!IsWorthSearching(loop, least_size)) return {};
   const LoopCopy copy(loop);
   for (const Batch& batch : copy.FindBatches(least_size)) {
     if (GainOf(copy, batch, machine) == 0) continue;

@@ -284,7 +284,7 @@ Values WriteBlocks(const Op& loop, LoopCopy& copy, Batch& batch, int64_t size, i
 }
 
 ir::Replacement Split(const Op& loop, const CpuMachine& machine, ir::Builder& b) {
-  if (loop.opcode != Opcode::kWhile || !CarriesDimensionOf(loop, 2) || !MayRepeat(loop)) return {};
+  if (!IsWorthSearching(loop, 2) || !MayRepeat(loop)) return {};
   LoopCopy copy(loop);
   std::vector<Batch> batches = copy.FindBatches(2);
   std::erase_if(batches, [&](const Batch& batch) { return !AreMembersIndependent(copy, batch); });

@@ -45,6 +45,10 @@ void SelectTinyUpdates(ir::Block& main, const CpuMachine& machine);
 // dimension. Each member then has a lane, and no op shuffles. Run CountTrips first.
 void PutBatchesLast(ir::Block& main, const CpuMachine& machine);
 
+// Where a loop gathers or scatters single elements at places that never change, turns the several
+// indices of each place into one offset before the loop. Run HoistInvariants first.
+void FlattenLoopIndices(ir::Block& main);
+
 // Lays out, before a loop, the weights that it multiplies a few rows by, as the library's product
 // would on every trip. A small matrix is transposed if that spares generated code its shuffles. Run
 // HoistInvariants and CountTrips first, and no Simplify after.
