@@ -69,8 +69,13 @@ void BranchOnSelects(ir::Block& main);
 // Sets trip_count on each while that counts from one constant to another.
 void CountTrips(ir::Block& main);
 
+// Where a loop only adds up the results of an all-reduce, as it does accumulated gradients, has it
+// add up the operands, and reduces their total. Run it before CombineCollectives.
+void ReduceAfterLoops(ir::Block& main);
+
 // Removes collectives whose groups have one member, and merges those that are alike and independent
-// up to `collectives.combine_bytes`. A barrier keeps two apart.
+// up to `collectives.combine_bytes`, as far as that leaves the peak of memory. A barrier keeps two
+// apart.
 void CombineCollectives(ir::Block& main, const config::Options& options);
 
 // Plans know no barriers, so run this last.

@@ -7,7 +7,7 @@ tilerun_library(sharding
 
 tilerun_library(spmd
   SOURCES block_partitioner.cc constant_indices.cc copy_constants.cc
-          custom_partitioning.cc factors.cc feed_turns.cc halo.cc
+          custom_partitioning.cc factors.cc feed_turns.cc halo.cc merge_pads.cc
           indexing.cc op_factors.cc partition.cc propagate.cc ragged.cc reshard.cc reshard_plan.cc
           shard_builder.cc shard_indexing.cc shard_movement.cc shard_reductions.cc shard_windows.cc
           sharded_op.cc sharding_graph.cc strategy.cc windowed_einsum.cc

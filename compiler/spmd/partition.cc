@@ -91,6 +91,7 @@ absl::Status Partition(ir::Module& module, const config::Options& options, bool 
   TILERUN_RETURN_IF_ERROR(TakeTurnsAtFeeds(module));
   passes::FindScans(module.main);
   ResolveConstantIndices(module.main);
+  MergeSlicesIntoPads(module.main);
   CopyConstantsForUsers(module.main);
 
   TILERUN_ASSIGN_OR_RETURN(ShardingGraph graph, ShardingGraph::Build(module));

@@ -119,18 +119,24 @@ Values ShardTopK(ShardedOp& op) {
   const Shape& shape = nearby[1]->shape;
   Value* offset =
       builder.Convert(builder.Offset(groups.along, op.local(0)->shape.dims[last]), shape.type);
-  Value* indices = builder.AllGather(
-      builder.Binary(Opcode::kAdd, nearby[1], builder.Broadcast(offset, shape.dims)), last, groups);
+  Value* indices = builder.Binary(Opcode::kAdd, nearby[1], builder.Broadcast(offset, shape.dims));
   op.operands[0].local = builder.AllGather(nearby[0], last, groups);
   const Values best = op.Clone();
-  return {best[0], builder.CreateOne(Opcode::kGather, {indices, best[1]}, shape,
-                                     {{Attr::kCollapsedSliceDims, Dims{last}},
-                                      {Attr::kIndexVectorDim, last + 1},
-                                      {Attr::kOffsetDims, Dims()},
-                                      {Attr::kOperandBatchingDims, ir::Sequence(last)},
-                                      {Attr::kSliceSizes, Dims(last + 1, 1)},
-                                      {Attr::kStartIndexMap, Dims{last}},
-                                      {Attr::kStartIndicesBatchingDims, ir::Sequence(last)}})};
+
+  // Each device fills in the indices of its own winners, so those of the losers never travel.
+  Value* first = builder.Convert(builder.Offset(groups.along, shape.dims[last]), shape.type);
+  Value* places = builder.Binary(Opcode::kSubtract, best[1], builder.Broadcast(first, shape.dims));
+  Value* own = builder.CreateOne(Opcode::kGather, {indices, places}, shape,
+                                 {{Attr::kCollapsedSliceDims, Dims{last}},
+                                  {Attr::kIndexVectorDim, last + 1},
+                                  {Attr::kOffsetDims, Dims()},
+                                  {Attr::kOperandBatchingDims, ir::Sequence(last)},
+                                  {Attr::kSliceSizes, Dims(last + 1, 1)},
+                                  {Attr::kStartIndexMap, Dims{last}},
+                                  {Attr::kStartIndicesBatchingDims, ir::Sequence(last)}});
+  own = builder.KeepWhere(builder.IsWithin(places, 0, shape.dims[last]), own,
+                          builder.IntegerSplat({shape.type, {}}, 0));
+  return {best[0], builder.AllReduce(own, Opcode::kAdd, groups)};
 }
 
 }  // namespace tilerun::spmd

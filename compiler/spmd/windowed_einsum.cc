@@ -121,14 +121,47 @@ class RingProduct {
   int64_t result_dim_;
 };
 
+// Gathering a smaller operand is rarely what keeps a program from fitting.
+constexpr int64_t kLargeBytes = 256 << 20;
+
+bool Pays(const ir::Op& dot, const Strategy& strategy, const Ring& ring,
+          const config::Spmd& options) {
+  // A chip with a slow memory does this many flops in the time that a byte takes.
+  constexpr double kFlopsPerByte = 100;
+  constexpr double kMostSlowing = 0.1;
+  const Shape whole = strategy.operands[ring.operand].ShardShape(dot.operand_shape(ring.operand));
+  const Shape result = strategy.results[0].ShardShape(dot.shape());
+  const Dims& summed = dot.Ints(ring.operand == 0 ? ir::Attr::kLhsContractingDimensions
+                                                  : ir::Attr::kRhsContractingDimensions);
+  const auto steps = static_cast<double>(ring.gather.along.count());
+  const auto gathered = static_cast<double>(whole.byte_size());
+  const auto results = static_cast<double>(result.element_count());
+  double flops = 2 * results;
+  for (const int64_t d : summed) flops *= static_cast<double>(whole.dims[d]);
+
+  // Along a sum, each step makes a whole result in f32 or wider, and adds it to the total.
+  const bool adds = ir::Contains(summed, ring.gather.dim);
+  const double result_bytes = results * ByteWidth(result.type);
+  const double step_bytes = adds ? std::max(4 * results, result_bytes) : result_bytes / steps;
+  const double pieces = options.bidirectional_windowed_einsum() ? 4 : 2;
+  const double held =
+      pieces * gathered / steps + (adds ? 2 * step_bytes - result_bytes : step_bytes);
+  const double extra_traffic = steps * step_bytes * (adds ? 4 : 2);
+  return held < gathered &&
+         (options.windowed_einsum_goal() == config::Spmd::MEMORY ||
+          extra_traffic <= kMostSlowing * (2 * gathered + flops / kFlopsPerByte));
+}
+
 }  // namespace
 
 std::optional<Ring> FindRing(const ir::Op& dot, const std::vector<Placement>& operands,
                              const Strategy& strategy, const DeviceScope& scope,
                              const config::Spmd& options) {
   std::optional<Ring> ring;
-  if (!options.has_windowed_einsum_bytes() || dot.shape().element_count() == 0) return ring;
-  int64_t least = std::max<int64_t>(options.windowed_einsum_bytes(), 1);
+  if (dot.shape().element_count() == 0) return ring;
+  const bool is_asked_for = options.has_windowed_einsum_bytes();
+  int64_t least =
+      is_asked_for ? std::max<int64_t>(options.windowed_einsum_bytes(), 1) : kLargeBytes;
   for (const size_t i : {0, 1}) {
     const Shape& shape = dot.operand_shape(i);
     const int64_t bytes = strategy.operands[i].ShardShape(shape).byte_size();
@@ -139,7 +172,9 @@ std::optional<Ring> FindRing(const ir::Op& dot, const std::vector<Placement>& op
     const Placement& before = steps.size() == 1 ? operands[i] : steps[steps.size() - 2].after;
     const int64_t dim = steps.back().dim;
     if (shape.dims[dim] % before.dims[dim].count() != 0) continue;
-    ring = {i, before, steps.back()};
+    const Ring candidate = {i, before, steps.back()};
+    if (!is_asked_for && !Pays(dot, strategy, candidate, options)) continue;
+    ring = candidate;
     least = bytes;
   }
   return ring;

@@ -14,7 +14,7 @@ struct Ring {
   ReshardStep gather;
 };
 
-// Set if a dot's strategy would gather an operand past the size that the options give.
+// Set if a dot's strategy would gather an operand, and the options favour a ring.
 std::optional<Ring> FindRing(const ir::Op& dot, const std::vector<Placement>& operands,
                              const Strategy& strategy, const DeviceScope& scope,
                              const config::Spmd& options);

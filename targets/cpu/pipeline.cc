@@ -66,6 +66,7 @@ std::vector<compiler::Pass> Passes(const config::Options& options, const CpuMach
       {"simplify-control-flow", passes::SimplifyControlFlow},
       {"branch-on-selects", passes::BranchOnSelects, optimizing},
       {"count-trips", passes::CountTrips},
+      {"reduce-after-loops", passes::ReduceAfterLoops},
       {"combine-collectives", with(passes::CombineCollectives, options)},
       {"put-batches-last", with(PutBatchesLast, machine), generating},
       {"flatten-loop-indices", FlattenLoopIndices, generating},

@@ -71,6 +71,7 @@ std::vector<compiler::Pass> PlanningPasses(const config::Options& options) {
       {"fold-constants", passes::FoldConstants},
       {"simplify-control-flow", passes::SimplifyControlFlow},
       {"count-trips", passes::CountTrips},
+      {"reduce-after-loops", passes::ReduceAfterLoops},
       {"combine-collectives", with_options(passes::CombineCollectives)},
       {"remove-barriers", passes::RemoveBarriers},
       {"reorder", with_options(memory::Reorder), saving_memory},

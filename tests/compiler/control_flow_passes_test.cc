@@ -120,6 +120,25 @@ TEST(HoistInvariants, ALargeValueMovesOutIfItIsDearAndFits) {
   EXPECT_EQ(left_inside("atan2", 16777216), 1);
 }
 
+TEST(ReduceAfterLoops, OnlyASumThatNothingElseReadsWaits) {
+  const auto left_inside = [](const std::string& next) {
+    const std::string body =
+        R"(
+        %own = stablehlo.dynamic_slice %w, %i {slice_sizes = [8]} : tensor<8xf32>
+        %all = "stablehlo.all_reduce"(%own) )" +
+        Combiner("add") + " {replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>} : tensor<8xf32>\n";
+    const ir::Block after = ChangeBy("reduce-after-loops", Loop(5, kVector, "tensor<16xf32>",
+                                                                body + next + " : tensor<8xf32>"))
+                                .after;
+    EXPECT_EQ(Count(after, kAllReduce), 1);
+    return Count(Body(after), kAllReduce);
+  };
+  EXPECT_EQ(left_inside("%next = stablehlo.add %x, %all"), 0);
+  EXPECT_EQ(left_inside("%next = stablehlo.multiply %x, %all"), 1);
+  EXPECT_EQ(left_inside("%y = stablehlo.tanh %all : tensor<8xf32>\n %next = stablehlo.add %x, %y"),
+            1);
+}
+
 TEST(CountTrips, ACounterBetweenConstantsGivesTheTrips) {
   const auto [before, after] = ChangeBy(
       "count-trips", Loop(17, kVector, kVector, "%next = stablehlo.add %x, %w : tensor<8xf32>"));

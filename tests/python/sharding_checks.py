@@ -10,6 +10,7 @@ from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from tilerun_bench.traffic import bytes_sent
 from tilerun_bench.workloads.sharded import CASES
 
 
@@ -194,6 +195,79 @@ def test_a_windowed_einsum_gathers_nothing(unroll, both_ways):
     )
     assert collectives(text) == {"collective-permute"}
     assert (" while(" in text) != unroll
+
+
+@pytest.mark.parametrize(
+    ("rows", "spec", "rings"),
+    [
+        (8 * 8192, P(("a", "b")), []),  # Its sums would take more than the weights do.
+        (8 * 4096, P(("a", "b")), ["MEMORY"]),
+        (8 * 8192, P(None, ("a", "b")), ["TIME", "MEMORY"]),
+    ],
+)
+def test_a_large_product_takes_the_ring_if_that_pays(rows, spec, rings):
+    mesh = mesh_of("tilecpu")
+    by_rows = NamedSharding(mesh, P(("a", "b")))
+    x = jax.ShapeDtypeStruct((rows, 8192), np.float32, sharding=by_rows)
+    w = jax.ShapeDtypeStruct((8192, 16384), np.float32, sharding=NamedSharding(mesh, spec))
+
+    def product(x, w):
+        return lax.with_sharding_constraint(x @ w, by_rows)
+
+    lowered = jax.jit(product).lower(x, w)
+    for goal in ("TIME", "MEMORY"):
+        text = lowered.compile({"spmd.windowed_einsum_goal": goal}).as_text()
+        if goal in rings:
+            assert "all-gather" not in collectives(text)
+        else:
+            assert collectives(text) == {"all-gather"}
+
+
+def test_merging_collectives_keeps_the_saving_of_checkpoints(mesh):
+    whole, rows = NamedSharding(mesh, P()), NamedSharding(mesh, P(("a", "b")))
+    shapes = (128, 512), (512, 128), (128,)
+    layers = [[jax.ShapeDtypeStruct(shape, "f4", sharding=whole) for shape in shapes]] * 12
+
+    def loss(layers, x):
+        for layer in layers:
+            x = jax.checkpoint(lambda x, a, b, c: x + jnp.tanh(x @ a) @ b + c)(x, *layer)
+        return jnp.square(x).sum()
+
+    x = jax.ShapeDtypeStruct((32_768, 128), "f4", sharding=rows)
+    lowered = jax.jit(jax.grad(loss)).lower(layers, x)
+    merged, apart = (
+        lowered.compile({"sim.model": "generic", "collectives.combine_bytes": size})
+        for size in (1 << 20, 0)
+    )
+    held = [each.memory_analysis().temp_size_in_bytes for each in (merged, apart)]
+    assert held[0] <= 1.15 * held[1]
+    assert merged.as_text().count(" all-reduce(") < apart.as_text().count(" all-reduce(") / 2
+
+
+@pytest.mark.parametrize("trips", [0, 5])
+def test_accumulated_gradients_are_reduced_once(mesh, trips):
+    def summed(w, start, batches):
+        gradient = jax.grad(lambda w, x: jnp.square(x @ w).sum())
+        count = batches[0, 0, 0].astype(int) * 0 + trips
+        return lax.fori_loop(0, count, lambda i, g: g + gradient(w, batches[i]) / 4, start)
+
+    inputs = ((6, 4), P()), ((6, 4), P()), ((5, 16, 6), P(None, ("a", "b")))
+    _, text = run(mesh, summed, *inputs)
+    assert re.search(r" while\(.*f32\[[46],[46]\]\S* all-reduce\(", text, re.DOTALL)
+
+
+def test_a_stencil_of_a_pad_and_slices_sends_single_rows(mesh):
+    def stencil(u):
+        p = jnp.pad(u, 1, constant_values=3)
+        return p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + 2 * p[1:-1, 2:]
+
+    _, text = run(mesh, stencil, ((128, 50), P(("a", "b"))))
+    assert bytes_sent(text, 8) == 2 * 50 * 4
+
+
+def test_top_k_sends_only_the_indices_of_winners(mesh):
+    _, text = run(mesh, lambda x: lax.top_k(x, 10), ((3, 800), P(None, ("a", "b"))))
+    assert bytes_sent(text, 8) < 1.3 * 7 * 3 * 10 * 4
 
 
 @pytest.mark.parametrize(("on_left", "features"), [(False, 2), (True, 6)])
