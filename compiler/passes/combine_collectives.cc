@@ -167,7 +167,8 @@ void Merge(std::span<const Position> members, const Order& order) {
                     [&](const auto& op) { return places.at(op.get()); });
 }
 
-// Takes as many of the partners as keep the live bytes within `most_live`.
+// Takes as many of the partners as keep the live bytes within `most_live`, besides the message
+// that the option allows.
 bool MergeWithin(std::span<const Position> members, const LiveBytes& live, int64_t most_live) {
   for (; members.size() > 1; members = members.first((members.size() + 1) / 2)) {
     const auto peak_of = [&](const Order& order) {
@@ -175,7 +176,9 @@ bool MergeWithin(std::span<const Position> members, const LiveBytes& live, int64
     };
     const Order order =
         std::ranges::min({OrderAround(members, true), OrderAround(members, false)}, {}, peak_of);
-    if (peak_of(order) > most_live) continue;
+    Size size;
+    for (const auto member : members) size = size.With(**member);
+    if (peak_of(order) > most_live + size.bytes - size.growth) continue;
     Merge(members, order);
     return true;
   }

@@ -81,7 +81,8 @@ std::vector<compiler::Pass> PlanningPasses(const config::Options& options) {
 
 std::string SimTarget::Identity(const ir::Module& module, const config::Options& options) const {
   const std::string parts[] = {CpuTarget::Identity(module, options), chip_.SerializeAsString(),
-                               config::CompilingOptions(options).sim().SerializeAsString()};
+                               config::CompilingOptions(options).sim().SerializeAsString(),
+                               options.collectives().mock() ? "mock" : ""};
   std::string identity;
   for (const std::string& part : parts) absl::StrAppend(&identity, part.size(), " ", part);
   return numerics::IsAskedFor(options.sim()) ? identity + DescribePlaces(module.main) : identity;

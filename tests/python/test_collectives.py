@@ -360,6 +360,19 @@ def test_64_devices_and_mock(python):
     assert run("device_count: 3 collectives { mock: true }") == "[0. 1. 2.]"
 
 
+def test_mock_collectives_take_no_time_on_tilesim(python):
+    def cycles(options):
+        code = """
+    import tilerun
+    print(tilerun.estimate(psum.lower(x).compile()).cycles_by_phase["collective"])
+    """
+        done = python(PSUM + code, JAX_PLATFORMS="tilesim", TILERUN_OPTIONS=options)
+        return int(done.stdout)
+
+    assert cycles("device_count: 4") > 0
+    assert cycles("device_count: 4 collectives { mock: true }") == 0
+
+
 def test_a_stalled_device_is_named(python):
     code = """
     try:

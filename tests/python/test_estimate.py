@@ -375,3 +375,13 @@ def test_collectives_count_what_a_device_sends():
     assert summed.collective_bytes == MIB
     assert summed.cycles_by_phase["collective"] > MIB / (4 * 13.6e9) * 1.325e9
     assert estimate(jnp.sin, f32(512)).collective_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("fn", "donated", "advised"),
+    [(jnp.add, (), True), (jnp.add, (0,), False), (jnp.vdot, (), False)],
+)
+def test_a_refusal_advises_donation_only_if_a_result_can_use_it(fn, donated, advised):
+    with pytest.raises(JaxRuntimeError, match="does not fit") as refusal:
+        compile_for(jax.jit(fn, donate_argnums=donated), f32(200 * MIB), f32(200 * MIB))
+    assert ("donate" in str(refusal.value)) == advised

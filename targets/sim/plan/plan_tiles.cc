@@ -48,9 +48,17 @@ void SizeProgram(const Machine& machine, Steps& steps) {
   steps.plan.set_load_bytes(bytes);
 }
 
-proto::TilePlan PlanInOrder(const ir::Block& main, const ir::Module& module,
-                            const Machine& machine) {
+void SpareLinks(proto::TilePlan& plan) {
+  for (proto::TileStep& step : *plan.mutable_steps()) {
+    if (step.cycles().collective() > 0) step.mutable_cycles()->clear_collective();
+    if (step.traffic().to_chips() > 0) step.mutable_traffic()->clear_to_chips();
+  }
+}
+
+proto::TilePlan PlanInOrder(const ir::Block& main, const ir::Module& module, const Machine& machine,
+                            const config::Collectives& collectives) {
   Steps steps = ListSteps(main, module, module.replica_count * module.partition_count, machine);
+  if (collectives.mock()) SpareLinks(steps.plan);
   DescribeChip(machine, steps.plan);
   SizeProgram(machine, steps);
   std::vector<Overlap> overlaps(steps.steps.size());
@@ -79,7 +87,7 @@ absl::StatusOr<proto::TilePlan> PlanTiles(const ir::Block& main, const ir::Modul
         "sim.io_tiles: %d is out of range; allowed: 0 to %d", sim.io_tiles(), chip.tiles() - 1));
   }
   const Machine machine(chip, sim);
-  proto::TilePlan plan = PlanInOrder(main, module, machine);
+  proto::TilePlan plan = PlanInOrder(main, module, machine, full.collectives());
   // Keeping arrays off the chip saves memory only if they visit it in turn.
   if (HasArraysOffChip(module)) {
     config::Schedule order = full.schedule();
@@ -87,7 +95,7 @@ absl::StatusOr<proto::TilePlan> PlanTiles(const ir::Block& main, const ir::Modul
       order.set_scheduler(scheduler);
       ir::Block reordered = ir::CloneBlock(main);
       memory::ReorderForStores(reordered, order);
-      proto::TilePlan other = PlanInOrder(reordered, module, machine);
+      proto::TilePlan other = PlanInOrder(reordered, module, machine, full.collectives());
       if (other.memory().peak_tile_bytes() < plan.memory().peak_tile_bytes()) plan.Swap(&other);
     }
   }

@@ -45,7 +45,19 @@ std::string Describe(const TileTensor& tensor, std::span<const ir::Location> loc
   }
 }
 
-std::string Advice(const proto::TileMemory& memory, int64_t capacity, int64_t partitions) {
+// Whether a result could take the place of an argument that is not donated yet.
+bool MayDonate(const ir::Module& module, int argument) {
+  const auto is_donated = [&](size_t i) {
+    return i < module.donations.size() && module.donations[i].donated;
+  };
+  const Shape& shape = module.main.argument(argument)->shape;
+  int64_t spare_results = std::ranges::count(module.main.results, shape, &ir::Value::shape);
+  for (size_t i = 0; i < module.main.arguments.size(); ++i)
+    spare_results -= is_donated(i) && module.main.argument(i)->shape == shape ? 1 : 0;
+  return !is_donated(argument) && spare_results > 0;
+}
+
+std::string Advice(const proto::TileMemory& memory, int64_t capacity, const ir::Module& module) {
   const auto lists = [&](TileTensor::Kind kind) {
     return std::ranges::count(memory.largest(), kind, &TileTensor::kind) > 0;
   };
@@ -53,21 +65,25 @@ std::string Advice(const proto::TileMemory& memory, int64_t capacity, int64_t pa
       "To make it fit:\n  - use a smaller batch or narrower types, or work in parts with "
       "jax.lax.map\n  - shard it over at least %s devices, or more if they need each other's "
       "parts\n",
-      Digits(Times(partitions, std::max<int64_t>((memory.peak_bytes() - 1) / capacity + 1, 2))));
+      Digits(Times(module.partition_count,
+                   std::max<int64_t>((memory.peak_bytes() - 1) / capacity + 1, 2))));
   if (lists(TileTensor::VALUE)) {
     advice +=
         "  - recompute values rather than keep them, with jax.checkpoint or schedule.recompute\n";
   }
+  if (std::ranges::any_of(memory.largest(), [&](const TileTensor& tensor) {
+        return tensor.kind() == TileTensor::ARGUMENT && MayDonate(module, tensor.index());
+      })) {
+    advice += "  - donate the arguments that results replace\n";
+  }
   if (lists(TileTensor::ARGUMENT)) {
-    advice +=
-        "  - donate the arguments that results replace, or keep those that are read once or in "
-        "parts in \"pinned_host\" memory\n";
+    advice += "  - keep the arguments that are read once or in parts in \"pinned_host\" memory\n";
   }
   return advice + "  - or model a larger chip, with sim.model or sim.memory_bytes";
 }
 
 std::string Explain(std::string_view name, std::span<const ir::Location> locations,
-                    const Machine& machine, int64_t partitions, const proto::TilePlan& plan) {
+                    const Machine& machine, const ir::Module& module, const proto::TilePlan& plan) {
   const config::Chip& chip = machine.chip();
   const proto::TileMemory& memory = plan.memory();
   std::string text = absl::StrFormat("%s does not fit on %s: ", name, chip.name());
@@ -100,7 +116,7 @@ std::string Explain(std::string_view name, std::span<const ir::Location> locatio
     text += absl::StrFormat("  %s%s bytes: %s\n", part, Digits(tensor.bytes()),
                             Describe(tensor, locations));
   }
-  return text + Advice(memory, capacity, partitions);
+  return text + Advice(memory, capacity, module);
 }
 
 }  // namespace
@@ -114,9 +130,9 @@ absl::Status CheckFit(const ir::Module& module, std::span<const ir::Location> lo
       (chip.flat_memory() || memory.peak_tile_bytes() <= machine.usable_tile_bytes())) {
     return absl::OkStatus();
   }
-  plan.set_refusal(Explain("The program", {}, machine, module.partition_count, plan));
-  absl::Status status = absl::ResourceExhaustedError(
-      Explain(module.name, locations, machine, module.partition_count, plan));
+  plan.set_refusal(Explain("The program", {}, machine, module, plan));
+  absl::Status status =
+      absl::ResourceExhaustedError(Explain(module.name, locations, machine, module, plan));
   AttachPlan(plan, status);
   return status;
 }
