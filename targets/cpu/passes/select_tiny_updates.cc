@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/queries.h"
@@ -18,6 +19,7 @@ using ir::Value;
 
 // A load of a vector waits long for a store to a part of it, and this many selects take less.
 constexpr int64_t kMostVectors = 4;
+constexpr int64_t kMostSummedScalars = 8;
 
 // Whether the update is a whole line of the array along each dimension, or one element thick.
 bool IsFlat(const Dims& window, const Dims& dims) {
@@ -79,14 +81,31 @@ Value* SelectForScatter(const Op& op, ir::Builder& b) {
   return b.Select(hit, sets ? update : b.Binary(*combine, op.operands[0], update), op.operands[0]);
 }
 
+// The array then stays in scalars, and no vector waits. A Runge-Kutta step on one number is such.
+bool IsOnlySummed(const Op& update, const ir::Block& body) {
+  const auto reads = [&](const Value* x) {
+    return x == update.operands[0] || x == update.result();
+  };
+  return update.shape().element_count() <= kMostSummedScalars &&
+         std::ranges::all_of(body.ops, [&](const auto& op) {
+           return op.get() == &update || std::ranges::none_of(op->operands, reads) ||
+                  (op->opcode == Opcode::kDotGeneral && op->shape().element_count() == 1);
+         });
+}
+
 void SelectIn(ir::Block& body, const CpuMachine& machine) {
   const ir::Uses uses(body);
+  absl::flat_hash_set<const Op*> summed;
+  for (const auto& op : body.ops) {
+    if (ir::UpdatedArrayCount(*op) == 1 && IsOnlySummed(*op, body)) summed.insert(op.get());
+  }
   ir::RewriteBlock(body, [&](Op& op, ir::Builder& b) -> ir::Replacement {
     if (ir::UpdatedArrayCount(op) != 1 || !loops::CanLower(op) || IsComplex(op.shape().type) ||
         op.shape().element_count() * std::max(ByteWidth(op.shape().type), 4) >
             kMostVectors * machine.vectors.bytes) {
       return {};
     }
+    if (summed.contains(&op)) return {};
     // A history is only written.
     if (uses.Count(op.operands[0]) == 1 && uses.Count(op.result()) == 1 &&
         uses.SoleUser(op.result()) == nullptr) {
