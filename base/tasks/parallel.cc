@@ -2,11 +2,13 @@
 
 #include "base/tasks/parallel.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "base/tasks/busy.h"
 #include "base/tasks/graph.h"
 #include "base/tasks/scheduler.h"
+#include "base/tasks/siblings.h"
 #include "base/tasks/thread_count.h"
 #include "base/tasks/trace.h"
 #include "base/usable_cpus.h"
@@ -17,6 +19,12 @@ namespace {
 using tasks::Scheduler;
 
 std::atomic<int> thread_count = 0;
+thread_local int share = 0;  // Set by ScopedSiblings.
+
+int AllThreads() {
+  if (thread_count.load(std::memory_order_relaxed) == 0) ChooseThreadCount(UsableCpuCount());
+  return thread_count.load(std::memory_order_relaxed);
+}
 
 }  // namespace
 
@@ -25,13 +33,17 @@ bool ChooseThreadCount(int count) {
   return thread_count.compare_exchange_strong(chosen, count) || chosen == count;
 }
 
-int ThreadCount() {
-  if (thread_count.load(std::memory_order_relaxed) == 0) ChooseThreadCount(UsableCpuCount());
-  return thread_count.load(std::memory_order_relaxed);
+int ThreadCount() { return share > 0 ? share : AllThreads(); }
+
+// Twice the even share, so that threads which run out of tasks can help with the last ones.
+ScopedSiblings::ScopedSiblings(int64_t tasks) : outer_share_(share) {
+  const int64_t threads = ThreadCount();
+  share = static_cast<int>(std::clamp<int64_t>(2 * threads / tasks, 1, threads));
 }
+ScopedSiblings::~ScopedSiblings() { share = outer_share_; }
 
 Scheduler& Scheduler::Shared() {
-  static auto* const scheduler = new Scheduler(ThreadCount(), AllowedCpuCount());
+  static auto* const scheduler = new Scheduler(AllThreads(), AllowedCpuCount());
   return *scheduler;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/scratch.h"
 #include "base/tasks/parallel.h"
+#include "base/tasks/siblings.h"
 
 namespace tilerun::runtime {
 namespace {
@@ -27,6 +28,7 @@ class BlocksThunk final : public Thunk {
         counter_offset_ < 0 || counter_offset_ > scratch_size_ - int64_t{sizeof(int32_t)}) {
       return absl::InvalidArgumentError("its counts or its counter are out of range");
     }
+    const ScopedSiblings siblings(task_count_);
     PrepareContext context = {.cliques = outer.cliques};
     absl::Status status;
     Walk(*body_, [&](Thunk& thunk) {
@@ -51,6 +53,7 @@ class BlocksThunk final : public Thunk {
   }
 
   absl::Status RunTask(int64_t task, const RunContext& run) const {
+    const ScopedSiblings siblings(task_count_);
     const ScratchBytes scratch(scratch_size_);
     const auto passed = run.Addresses(inputs(), outputs());
     absl::FixedArray<std::byte*> allocations(passed.size() + 1, scratch.data());

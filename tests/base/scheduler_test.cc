@@ -15,6 +15,8 @@
 #include <vector>
 
 #include "base/scratch.h"
+#include "base/tasks/parallel.h"
+#include "base/tasks/siblings.h"
 
 namespace tilerun::tasks {
 namespace {
@@ -219,6 +221,17 @@ TEST(Policy, AThreadStartsOnItsOwnShareAndThenStaysBehindItsCache) {
     return true;
   });
   EXPECT_THAT(order, ElementsAre(1, 4, 5, 0, 6, 7, 2, 3));
+}
+
+TEST(Siblings, ATaskIsCutForItsShareOfTheThreads) {
+  const int all = ThreadCount();
+  {
+    const ScopedSiblings two(2);
+    EXPECT_EQ(ThreadCount(), all);
+    const ScopedSiblings many(int64_t{2} * all);
+    EXPECT_EQ(ThreadCount(), 1);
+  }
+  EXPECT_EQ(ThreadCount(), all);
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int64_t kMaxBlockRows = 1536;
 constexpr int64_t kMaxBlockColumns = 1024;
+constexpr double kCyclesPerTask = 1500;  // For its tables.
 
 // Steps of up to this many bytes use the cache as well as a packed copy would.
 constexpr int64_t kShortStepBytes = 256;
@@ -82,22 +83,15 @@ class Gemm final : public Multiplier {
   int64_t Split(int64_t threads) override {
     const int64_t block_depth = CeilDiv(depth_, CeilDiv(depth_, kMaxBlockDepth));
     const int64_t units = CeilDiv(columns_, column_unit_);
-    const int64_t strips = CeilDiv(rows_, kRegisterTileRows);
     // The next block needs room too, if it is fetched meanwhile.
     const int64_t packed_rhs_bytes = HostMachine().l2_bytes / (IsTall() ? 2 : 4);
     const int64_t max_columns = std::min(packed_rhs_bytes / kBytes / block_depth, kMaxBlockColumns);
     column_blocks_ = CeilDiv(units, std::max<int64_t>(max_columns / column_unit_, 1));
     row_blocks_ = CeilDiv(rows_, kMaxBlockRows);
 
-    // Every cut costs a second pass over one operand, so cut only until the threads are even.
-    for (int64_t tasks = batch_ * row_blocks_ * column_blocks_;
-         tasks % threads != 0 && tasks < 6 * threads;
-         tasks = batch_ * row_blocks_ * column_blocks_) {
-      const bool can_cut_rows = row_blocks_ < strips;
-      const bool can_cut_columns = column_blocks_ < units;
-      if (!can_cut_rows && !can_cut_columns) break;
-      const bool taller = rows_ / row_blocks_ >= columns_ / column_blocks_;
-      ++(can_cut_rows && (taller || !can_cut_columns) ? row_blocks_ : column_blocks_);
+    if (const int64_t tasks = batch_ * row_blocks_ * column_blocks_;
+        tasks % threads != 0 && tasks < 6 * threads) {
+      CutFurther(threads);
     }
     // Small products share their tables of offsets.
     const bool one_block = row_blocks_ * column_blocks_ == 1 && depth_ <= kMaxBlockDepth;
@@ -113,6 +107,34 @@ class Gemm final : public Multiplier {
 
  private:
   static constexpr int64_t kBytes = sizeof(T);
+
+  // Each cut of the rows packs rhs once more, and each cut of the columns reads lhs once more. So
+  // this takes the cuts that end soonest, and counts the work too, which others could have used.
+  void CutFurther(int64_t threads) {
+    const int64_t units = CeilDiv(columns_, column_unit_);
+    const int64_t strips = CeilDiv(rows_, kRegisterTileRows);
+    const auto cost = [&](int64_t row_blocks, int64_t column_blocks) {
+      const auto rows = static_cast<double>(CeilDiv(strips, row_blocks) * kRegisterTileRows);
+      const auto columns = static_cast<double>(CeilDiv(units, column_blocks) * column_unit_);
+      const double step = rows * columns / static_cast<double>(2 * plan_.code.lanes) +
+                          (columns / 8 + rows / 32) * kBytes;
+      const int64_t tasks = batch_ * row_blocks * column_blocks;
+      return (step * static_cast<double>(depth_) + kCyclesPerTask) *
+             (static_cast<double>(CeilDiv(tasks, threads)) +
+              static_cast<double>(tasks) / static_cast<double>(4 * threads));
+    };
+    const int64_t least_rows = row_blocks_;
+    const int64_t least_columns = column_blocks_;
+    for (int64_t rows = least_rows; rows <= std::min(strips, least_rows + threads); ++rows) {
+      const int64_t rounds = CeilDiv(batch_ * rows * least_columns, threads);
+      for (const int64_t filled : {rounds, rounds + 1}) {
+        const int64_t columns = std::min(filled * threads / (batch_ * rows), units);
+        if (cost(rows, columns) >= cost(row_blocks_, column_blocks_)) continue;
+        row_blocks_ = rows;
+        column_blocks_ = columns;
+      }
+    }
+  }
 
   GemmShare ShareOf(int64_t task) const {
     return {PartOf(batch_, batch_blocks_, task / column_blocks_ / row_blocks_),

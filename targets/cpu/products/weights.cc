@@ -87,13 +87,18 @@ double WeightsProduct::CyclesOf(const Call& call) const {
 void WeightsProduct::StreamAlongColumns(const Call& call) const {
   constexpr int64_t kIdealTasks = 16;
   constexpr int64_t kLeastPartDepth = 128;
+  constexpr int64_t kLeastLineBytes = 768;  // Of a task. Shorter pieces stream badly.
+  constexpr int64_t kColumnUnit = 128;      // Whole register tiles, so no cut changes a sum.
   const int64_t depth = layout_.depth;
   const int64_t columns = layout_.columns;
   const bool has_many_rows = call.rows > kMostRowsAtMemoryRate;
   const int64_t width = has_many_rows ? 2048 : HostMachine().l1_bytes / 8 / call.rows;
-  const int64_t column_blocks = CeilDiv(columns, width);
+  const int64_t fitting_blocks = CeilDiv(columns, width);
   const auto parts = static_cast<int64_t>(std::bit_floor<uint64_t>(
-      std::max<int64_t>(std::min(kIdealTasks / column_blocks, depth / kLeastPartDepth), 1)));
+      std::max<int64_t>(std::min(kIdealTasks / fitting_blocks, depth / kLeastPartDepth), 1)));
+  const int64_t column_blocks =
+      std::max(fitting_blocks, std::min(UsefulThreads(CyclesOf(call)) / parts,
+                                        layout_.storage().BytesOf(columns) / kLeastLineBytes));
   const int64_t count = call.rows * columns;
   // With little to compute, memory sets the pace, and it is quicker for fewer streams. Packed lines
   // are short, and share their scales.
@@ -106,7 +111,7 @@ void WeightsProduct::StreamAlongColumns(const Call& call) const {
   RunTasks(parts * column_blocks, CyclesOf(call), [&](int64_t task) {
     const int64_t part = task / column_blocks;
     const Range own = PartOf(depth, parts, part, lines);
-    const Range block = PartOf(columns, column_blocks, task % column_blocks, /*unit=*/128);
+    const Range block = PartOf(columns, column_blocks, task % column_blocks, kColumnUnit);
     const Rows<float> out = {
         (part == 0 ? call.out : &later_parts[(part - 1) * count]) + block.begin, call.rows,
         columns};
