@@ -77,7 +77,9 @@ std::string Default(const FieldDescriptor& field, const FieldRule& rule) {
   if (!preset.empty()) return preset;
   if (field.enum_type()) return absl::StrFormat("`%s`", field.enum_type()->value(0)->name());
   if (field.cpp_type() == FieldDescriptor::CPPTYPE_BOOL) return "`false`";
-  return field.cpp_type() == FieldDescriptor::CPPTYPE_STRING || rule.min > 0 ? "unset" : "0";
+  const bool differs_from_zero =
+      rule.min > 0 || CommentOn(field).find("If unset") != std::string::npos;
+  return field.cpp_type() == FieldDescriptor::CPPTYPE_STRING || differs_from_zero ? "unset" : "0";
 }
 
 std::string Meaning(const FieldDescriptor& field) {
