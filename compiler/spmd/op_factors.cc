@@ -265,6 +265,17 @@ void AddReshape(const Op& op, FactorRule& rule) {
   }
 }
 
+// The init is a scalar, or has an element for each line.
+void AddScan(const Op& op, FactorRule& rule) {
+  const int64_t along = op.Int(Attr::kDimension);
+  int64_t in_init = 0;
+  for (int64_t d = 0; d < op.shape().rank(); ++d) {
+    const bool init_has_it = d != along && op.operand_shape(1).rank() > 0;
+    rule.Add({op.shape().dims[d], d == along ? kShifted : kFree},
+             {d, init_has_it ? in_init++ : kAbsent, d});
+  }
+}
+
 void AddTriangularSolve(const Op& op, FactorRule& rule) {
   const Dims& sizes = op.shape().dims;
   const int64_t rank = std::ssize(sizes);
@@ -309,8 +320,6 @@ void AddAlignedOp(const Op& op, FactorRule& rule) {
       return shift(WindowedDims(op), std::ssize(op.results));
     case Opcode::kReverse:
       return shift(op.Ints(Attr::kDimensions), 0);
-    case Opcode::kScan:
-      return shift({op.Int(Attr::kDimension)}, 0);
     case Opcode::kSelectAndScatter:
       if (passes::CanExpandSelectAndScatter(op.shape()) && ir::ReducibleOpcode(op.regions[1]))
         return shift(WindowedDims(op), 2);
@@ -373,6 +382,9 @@ FactorRule RuleOf(const Op& op) {
       break;
     case Opcode::kReshape:
       AddReshape(op, rule);
+      break;
+    case Opcode::kScan:
+      AddScan(op, rule);
       break;
     case Opcode::kTopK: {
       const Dims& sizes = op.operand_shape(0).dims;

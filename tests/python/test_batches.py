@@ -135,6 +135,26 @@ def test_blocks_keep_random_numbers_histories_and_shared_carries(tmp_path):
     assert "split-batches" in changes(tmp_path, fn, normal(2001), normal(20, 2001))
 
 
+@pytest.mark.parametrize("shape", [(1 << 19,), (1 << 17, 3), (3, 1 << 17)])
+def test_a_loop_may_hold_a_scan_that_goes_in_blocks(shape):
+    def step(x, xp):
+        return xp.cumsum(x, int(np.argmax(shape))) % 7
+
+    x = np.arange(np.prod(shape), dtype=np.int32).reshape(shape) % 5
+    got = lax.fori_loop(0, 2, lambda _, x: step(x, jnp), x)
+    np.testing.assert_array_equal(got, step(step(x, np), np))
+
+
+def test_the_blocks_of_a_scan_take_the_batch_last_too(tmp_path):
+    def step(_, x):
+        for _ in range(4):
+            x = (x[..., ::-1] * x[..., :1] + x.sum(2, keepdims=True)) % 11
+        return (jnp.cumsum(x, 0) + x[:, :1]) % 7
+
+    x = np.random.default_rng(0).integers(0, 7, (6000, 16, 3), np.int32)
+    assert changes(tmp_path, lambda x: lax.fori_loop(0, 3, step, x), x) == {"put-batches-last"}
+
+
 def test_carries_that_nothing_needs_cost_nothing():
     def fn(x):
         def step(s):
