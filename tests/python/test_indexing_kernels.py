@@ -86,6 +86,13 @@ def test_a_scatter_along_the_last_axis_is_shared_among_threads(tmp_path):
     assert "tasks: 1," not in scatter
 
 
+def test_many_complex_factors_leave_the_other_elements_alone():
+    x = np.array([1, 2, np.inf], np.complex64)
+    places = np.arange(100_000, dtype=np.int32) % 2
+    got = jnp.asarray(x).at[places].multiply(np.full(len(places), 1j, np.complex64))
+    np.testing.assert_array_equal(np.asarray(got).view(np.float32), x.view(np.float32))
+
+
 def test_a_list_of_entries_times_a_vector_stores_nothing_for_each_entry():
     entries = RNG.normal(size=50_000).astype(np.float32), RNG.integers(0, 999, (50_000, 2), "i4")
     x = RNG.normal(size=999).astype(np.float32)

@@ -67,7 +67,8 @@ ir::Replacement Split(Op& op, ir::Builder& b) {
     return {};
   }
   const std::optional<Opcode> combine = ir::ReducibleOpcode(op.regions[0]);
-  if (!combine) return {};
+  // Complex products have no identity: an infinity that no update reaches would get a NaN.
+  if (!combine || (combine == Opcode::kMultiply && IsComplex(op.shape().type))) return {};
   int64_t copies = WantedCopies(op);
   if (copies < 2) return {};
 
