@@ -4,6 +4,7 @@
 #include "compiler/ir/constants.h"
 #include "compiler/ir/dims.h"
 #include "compiler/ir/dot.h"
+#include "compiler/ir/queries.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/passes.h"
 
@@ -18,6 +19,19 @@ using ir::ProducerIf;
 using ir::Value;
 
 // Each rule returns the value that replaces the op's result, or null.
+// JAX checks the bounds of a gather with an `all` over its coordinates, of which there may be one.
+Value* ReduceSinglePreds(const Op& op, Builder& b) {
+  const Shape& shape = op.shape();
+  const std::optional<Opcode> sole = ir::SoleBinaryOp(op.regions[0]);
+  if (op.operand_shape(0).type != ElementType::kPred || shape.type != ElementType::kPred ||
+      (sole != Opcode::kAnd && sole != Opcode::kOr) ||
+      op.operand_shape(0).element_count() != shape.element_count() ||
+      ir::SplatInteger(op.operands[1]).value_or(-1) != (sole == Opcode::kAnd ? 1 : 0)) {
+    return nullptr;
+  }
+  return b.Reshape(op.operands[0], shape.dims);
+}
+
 Value* ApplyRules(const Op& op, Builder& b);
 
 Value* Simplified(Builder& b, Value* value) {
@@ -258,6 +272,8 @@ Value* ApplyRules(const Op& op, Builder& b) {
       return Concatenate(op, b);
     case Opcode::kSlice:
       return Slice(op, b);
+    case Opcode::kReduce:
+      return ReduceSinglePreds(op, b);
     case Opcode::kDynamicSlice:
     case Opcode::kBitcastConvert:
       return x->shape == op.shape() ? x : nullptr;

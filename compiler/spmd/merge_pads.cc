@@ -25,7 +25,6 @@ void MergeSlicesIntoPads(ir::Block& main) {
     }
     return ir::ReplaceWith(b.Pad(pad->operands[0], pad->operands[1], low, high));
   });
-  ir::RemoveDeadOps(main);
 }
 
 }  // namespace tilerun::spmd

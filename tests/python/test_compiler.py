@@ -85,7 +85,7 @@ def test_an_update_in_a_loop_never_copies_the_array(tilecpu, body):
 def test_cumsum_does_linear_work(device):
     x = np.ones(1 << 20, np.int32)
     compiled = jax.jit(jnp.cumsum).lower(x).compile()
-    assert compiled.cost_analysis()["flops"] <= 2 * x.size
+    assert compiled.cost_analysis()["flops"] <= 2.01 * x.size  # Totals of blocks, and the scan.
     np.testing.assert_array_equal(compiled(x), np.arange(1, x.size + 1))
 
 
@@ -294,7 +294,9 @@ def test_a_wide_scatter_with_many_collisions(device, dumps):
     np.add.at(expected, segments[inside], rows[inside])
     sums = functools.partial(jax.ops.segment_sum, num_segments=59)
     np.testing.assert_array_equal(jax.jit(sums)(rows, segments), expected)
-    assert " < 4, in steps" in dumps(sums, rows, segments)["loops"]
+    kernels = dumps(sums, rows, segments)["loops"].split("kernel_")
+    (scatter,) = (kernel for kernel in kernels if " if v" in kernel)
+    assert "tasks: 1," not in scatter
 
 
 @pytest.mark.parametrize("rows", [512, 1009, 600])
@@ -339,10 +341,10 @@ def test_large_products_of_narrow_integers_are_exact(device, dtype, length):
 def test_stencils_whose_arrays_take_turns(device, dumps, trips):
     def leapfrog(_, state):
         u, before = state
-        return before.at[1:-1].add(u[2:] - u[:-2]), u
+        return before.at[1:-1].add(u[2:] - u[:-2, ::-1]), u
 
     def fn(x):
-        rolled = lax.fori_loop(0, trips, lambda i, u: (jnp.roll(u, 1, 0) + i * u) % 5, x)
+        rolled = lax.fori_loop(0, trips, lambda i, u: (jnp.roll(u, 1, (0, 1)) + i * u) % 5, x)
         return lax.fori_loop(0, trips, leapfrog, (x, rolled))
 
     expected = jax.jit(fn)(jax.device_put(ROWS, jax.devices("cpu")[0]))

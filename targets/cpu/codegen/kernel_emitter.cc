@@ -455,9 +455,11 @@ class KernelEmitter {
     const NodeId id = *std::ranges::find(kernel_.live, NodeKind::kScan,
                                          [&](NodeId live) { return kernel_.nodes[live].kind; });
     const std::span<const NodeId> operands = kernel_.nodes[id].operands;
+    // With an init for each line, it goes on from a longer sum, and must lose as little as that.
+    int64_t steps = kernel_.variables[kernel_.root().variables.back()].trips();
+    if (kernel_.dependencies[operands[0]].any()) steps = std::max<int64_t>(steps, 1 << 20);
     scan_.emplace(b_, Combiner{kernel_.root().combiner, kernel_.nodes[id].type},
-                  ValuesIn(operands.first(operands.size() / 2), LayoutOf(bound_)),
-                  kernel_.variables[kernel_.root().variables.back()].trips());
+                  ValuesIn(operands.first(operands.size() / 2), LayoutOf(bound_)), steps);
   }
 
   LlvmValues EmitScan(const Node& node, const Layout& layout) {
