@@ -126,7 +126,7 @@ constexpr int64_t kLargeBytes = 256 << 20;
 
 bool Pays(const ir::Op& dot, const Strategy& strategy, const Ring& ring,
           const config::Spmd& options) {
-  // A chip with a slow memory does this many flops in the time that a byte takes.
+  // A device with a slow memory does this many flops in the time that a byte takes.
   constexpr double kFlopsPerByte = 100;
   constexpr double kMostSlowing = 0.1;
   const Shape whole = strategy.operands[ring.operand].ShardShape(dot.operand_shape(ring.operand));
