@@ -159,6 +159,7 @@ void Launcher::QueueOrClaim(LaunchScope& scope) {
   }
   Event dependencies = scope.Dependencies();
   run_->Book();
+  program_->NoteLaunch();
   claimed_ = run_->IsBrief() && dependencies.Succeeded() && lane_->queue.TryClaim();
   if (claimed_) return scope.Commit();
   const int64_t bytes = run_->fresh_bytes();

@@ -171,9 +171,12 @@ absl::StatusOr<const DeviceConstants*> LoadedProgram::ConstantsOn(ExecutorCore& 
   return constants_.emplace_back(*std::move(placed)).get();
 }
 
+void LoadedProgram::NoteLaunch() const {
+  if (!compiled_.program.offered_ops().empty()) OpTally::Shared().NoteRun(number_, compiled_);
+}
+
 absl::Status LoadedProgram::Execute(ExecutorCore& core, std::span<std::byte* const> allocations,
                                     const RunBindings& bindings, Mirror* mirror) const {
-  if (!compiled_.program.offered_ops().empty()) OpTally::Shared().NoteRun(number_, compiled_);
   Profile* profile = bindings.profile.get();
   if (profile != nullptr) {
     *profile = {};

@@ -51,6 +51,9 @@ class LoadedProgram {
   // Visits the thunks in the order of a Profile.
   void WalkThunks(absl::FunctionRef<void(const Thunk&)> visit) const { Walk(*root_, visit); }
 
+  // Counts a run in the tally of ops. A script may end before its last runs have begun.
+  void NoteLaunch() const;
+
   // Takes the thunks through one run, on this thread.
   absl::Status Execute(ExecutorCore& core, std::span<std::byte* const> allocations,
                        const RunBindings& bindings, Mirror* mirror) const;
